@@ -1,0 +1,1 @@
+"""The `starfold-gpu` command."""

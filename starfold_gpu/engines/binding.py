@@ -1,0 +1,110 @@
+"""What both compilers read off a kernel: its parameters and the global names it uses."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from starfold_gpu.engines.language import Builtin, DeviceFunction, Kernel
+
+# Python's own functions that the compilers would otherwise implement differently.
+_PYTHON_BUILTINS = {name: Builtin(name) for name in ("min", "max")}
+
+
+@dataclass(frozen=True)
+class ArrayParameter:
+    dtype: np.dtype
+    axes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RecordParameter:
+    """A named tuple of arrays and integers."""
+
+    record: type
+    fields: dict[str, "Parameter"]
+
+
+Parameter: TypeAlias = ArrayParameter | RecordParameter | type[int]
+
+
+def _annotated(owner: Any) -> dict[str, Parameter]:
+    hints = typing.get_type_hints(owner, include_extras=True)
+    return {name: _parameter(hint) for name, hint in hints.items() if name != "return"}
+
+
+def _parameter(hint: Any) -> Parameter:
+    if hint is int:
+        return int
+    if typing.get_origin(hint) is typing.Annotated:
+        array, axes = typing.get_args(hint)
+        return ArrayParameter(np.dtype(array.element), tuple(axes.split()))
+    return RecordParameter(hint, _annotated(hint))
+
+
+@functools.cache
+def parameters(kernel: Kernel) -> dict[str, Parameter]:
+    """The parameters that a launch supplies: all but the step, the entry and the item."""
+    return dict(list(_annotated(kernel.function).items())[2 + kernel.stepped :])
+
+
+def flatten(kernel: Kernel, arguments: Sequence[Any]) -> list[Any]:
+    """A launch's arguments as words: integers, and each array followed by its extents.
+
+    Compiled code checks nothing, so this refuses an array of another type or layout than
+    declared, and axes that share a name but not a length.
+    """
+    words: list[Any] = []
+    extents: dict[str, int] = {}
+
+    def add(declared: dict[str, Parameter], values: Sequence[Any]) -> None:
+        for (name, parameter), value in zip(declared.items(), values, strict=True):
+            if isinstance(parameter, RecordParameter):
+                add(parameter.fields, value)
+            elif isinstance(parameter, ArrayParameter):
+                known = tuple(map(extents.setdefault, parameter.axes, value.shape))
+                found = (value.dtype, value.ndim, value.shape)
+                if found != (parameter.dtype, len(parameter.axes), known):
+                    raise TypeError(
+                        f"{kernel.name}: {name} must be {parameter.dtype} with axes "
+                        f"{parameter.axes} = {known}, not {value.dtype} {value.shape}"
+                    )
+                if not value.flags.c_contiguous:
+                    raise TypeError(f"{kernel.name}: {name} must be C-contiguous")
+                words.extend((value, *value.shape))
+            else:
+                words.append(int(value))
+
+    add(parameters(kernel), arguments)
+    return words
+
+
+def _global_names(function: Callable[..., Any]) -> dict[str, Any]:
+    scope = _PYTHON_BUILTINS | function.__globals__
+    return {name: scope[name] for name in function.__code__.co_names if name in scope}
+
+
+def dependencies(function: Callable[..., Any]) -> Iterator[Any]:
+    """The function, and every helper and constant that it reaches."""
+    yield function
+    for value in _global_names(function).values():
+        if isinstance(value, DeviceFunction):
+            yield from dependencies(value.function)
+        else:
+            yield value
+
+
+def rebind(function: Callable[..., Any], translate: Callable[[Any], Any]) -> FunctionType:
+    """A copy of `function` that sees `translate(value)` in place of each global value."""
+    scope = {name: translate(value) for name, value in _global_names(function).items()}
+    scope["__name__"] = function.__module__
+    return FunctionType(function.__code__, scope)
+
+
+def source_files(function: Callable[..., Any]) -> set[str]:
+    return {inspect.getfile(f) for f in dependencies(function) if isinstance(f, FunctionType)}

@@ -1,0 +1,188 @@
+"""Turns a kernel into CUDA C++ with CuPy's JIT. All use of CuPy's private parts is here.
+
+The JIT runs in its "numpy" mode, where literals and loop counters have 64 bits as in Numba.
+"""
+
+import functools
+import warnings
+from collections.abc import Callable
+from importlib import resources
+from types import MethodType
+from typing import Any
+
+import numpy as np
+from cupyx.jit import _compile, _cuda_types
+from cupyx.jit._internal_types import BuiltinFunc, Data
+
+from starfold_gpu.engines import binding
+from starfold_gpu.engines.language import DIMS, LANES, Builtin, DeviceFunction, Kernel
+
+_INDEX = _cuda_types.Scalar(np.int64)
+
+
+class _Tuple(_cuda_types.Tuple):
+    """CuPy's own has no hash, and so cannot be the type of a helper's argument."""
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+
+class _Helper(BuiltinFunc):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def call(self, environment: Any, *arguments: Any) -> Any:
+        values = [Data.init(argument, environment) for argument in arguments]
+        kinds = tuple(
+            _Tuple(kind.types) if isinstance(kind, _cuda_types.Tuple) else kind
+            for kind in (value.ctype for value in values)
+        )
+        name, result = _compile._transpile_func_obj(
+            self._function, ["__device__"], "numpy", kinds, None, environment.generated
+        )
+        return Data(f"{name}({', '.join(value.code for value in values)})", result)
+
+
+def _array(dtype: np.dtype, ndim: int) -> Any:
+    return _cuda_types.CArray(dtype, ndim, is_c_contiguous=True, index_32_bits=False)
+
+
+class _Record(_cuda_types.TypeBase):
+    def __init__(self, parameter: binding.RecordParameter) -> None:
+        self._name = parameter.record.__name__
+        self._fields = {name: _cuda_type(field) for name, field in parameter.fields.items()}
+        for name in self._fields:  # the JIT reads `a.b` by calling the method `b` of a's type
+            setattr(self, name, MethodType(_Record._member, (name, self._fields[name])))
+
+    @staticmethod
+    def _member(field: tuple[str, Any], record: Any) -> Any:
+        return Data(f"{record.code}.{field[0]}", field[1])
+
+    def __str__(self) -> str:
+        return self._name
+
+    def _definition(self) -> str:
+        members = " ".join(f"{kind} {name};" for name, kind in self._fields.items())
+        return f"struct {self} {{ {members} }};"
+
+
+def _cuda_type(parameter: binding.Parameter) -> Any:
+    if isinstance(parameter, binding.ArrayParameter):
+        return _array(parameter.dtype, len(parameter.axes))
+    return _Record(parameter) if isinstance(parameter, binding.RecordParameter) else _INDEX
+
+
+def _common(*kinds: Any) -> Any:
+    return _cuda_types.Scalar(np.result_type(*(kind.dtype for kind in kinds)))
+
+
+class _Call(BuiltinFunc):
+    """A function of the prelude, with the rule that gives its type from its arguments'."""
+
+    def __init__(self, name: str, result: Callable[..., Any]) -> None:
+        self._name, self._result = name, result
+
+    def call(self, environment: Any, *arguments: Any) -> Any:
+        values = [Data.init(argument, environment) for argument in arguments]
+        result = self._result(*(value.ctype for value in values))
+        explicit = f"<{result}>" if self._name in ("min", "max", "where") else ""
+        codes = ", ".join(value.code for value in values)
+        return Data(f"builtin::{self._name}{explicit}({codes})", result)
+
+
+class _Storage(_cuda_types.TypeBase):
+    def __init__(self, element: Any, size: int) -> None:
+        self._element, self._size = element, size
+
+    def declvar(self, name: str, _: Any) -> str:
+        return f"{self._element} {name}[{self._size}]"
+
+
+class _Local(BuiltinFunc):
+    def call(self, environment: Any, size: Any, value: Any) -> Any:
+        value, name = Data.init(value, environment), environment.get_fresh_variable_name("_local")
+        storage = Data(name, _cuda_types.Unknown())
+        storage.ctype = _Storage(value.ctype, size.obj)
+        environment.decls[name] = environment.locals[name] = storage
+        return Data(f"builtin::local({name}, {value.code})", _array(value.ctype.dtype, 1))
+
+
+def _always(dtype: Any) -> Callable[..., Any]:
+    return lambda *_: _cuda_types.Scalar(dtype)
+
+
+_RESULTS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("min", "max", "fma", "sqrt", "each_lane"), _common),
+    **dict.fromkeys(("float_bits", "lane_numbers"), _always(np.int32)),
+    **dict.fromkeys(
+        ("store", "gather_rows", "store_rows", "atomic_add", "atomic_min"),
+        lambda *_: _cuda_types.void,
+    ),
+    "bits_float": _always(np.float32),
+    "any_lane": _always(np.bool_),
+    "first_lane": _always(np.int64),
+    "where": lambda _, *sides: _common(*sides),
+    "in_lane": lambda value, _: value,
+    "load": lambda array, _: array.child_type,
+}
+_BUILTINS = {name: _Call(name, rule) for name, rule in _RESULTS.items()} | {"local": _Local()}
+
+
+@functools.cache
+def _rebound(function: Callable[..., Any], dims: int) -> Callable[..., Any]:
+    def translate(value: Any) -> Any:
+        if isinstance(value, Builtin):
+            return 1 if value == LANES else dims if value == DIMS else _BUILTINS[value.name]
+        if isinstance(value, DeviceFunction):
+            return _Helper(_rebound(value.function, dims))
+        return value
+
+    return binding.rebind(function, translate)
+
+
+def _entry_point(kernel: Kernel, body: str) -> str:
+    """The `__global__` function: it regroups the words of `binding.flatten` and calls the body."""
+    declared = ["Index step", "Index entries", "Index items"]
+
+    def word(kind: str) -> str:
+        declared.append(f"{kind} word{len(declared)}")
+        return declared[-1].split()[-1]
+
+    def gather(parameter: binding.Parameter) -> str:
+        if isinstance(parameter, binding.RecordParameter):
+            return "{" + ", ".join(map(gather, parameter.fields.values())) + "}"
+        if isinstance(parameter, binding.ArrayParameter):
+            pointer = word(f"{_cuda_types.Scalar(parameter.dtype)}*")
+            return "{" + pointer + ", {{" + ", ".join(word("Index") for _ in parameter.axes) + "}}}"
+        return word("Index")
+
+    arguments = ["step"] * kernel.stepped + ["thread / items", "thread % items"]
+    arguments += map(gather, binding.parameters(kernel).values())
+    return f"""
+extern "C" __global__ void launch_{kernel.name}({", ".join(declared)}) {{
+  const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (thread < entries * items) {body}({", ".join(arguments)});
+}}
+"""
+
+
+@functools.cache
+def cuda_text(kernel: Kernel, dims: int) -> str:
+    """A whole translation unit, whose one kernel is `launch_<name>`."""
+    supplied = [_cuda_type(parameter) for parameter in binding.parameters(kernel).values()]
+    signature = [_INDEX] * (2 + kernel.stepped) + supplied
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Decorator .* may not supported")
+        result = _compile.transpile(
+            _rebound(kernel.function, dims), ["__device__"], "numpy", signature, _cuda_types.void
+        )
+    functions = result.code.replace('#include "cupy/float16.cuh"', "")
+    records = {kind._definition(): None for kind in supplied if isinstance(kind, _Record)}
+    return "\n".join(
+        [
+            resources.files(__package__).joinpath("cuda_prelude.cuh").read_text(),
+            *records,
+            functions.replace("__device__", "INLINE").replace("ptrdiff_t", "Index"),
+            _entry_point(kernel, result.func_name),
+        ]
+    )

@@ -1,0 +1,118 @@
+"""The vocabulary of kernels: plain Python that both compilers turn into the same arithmetic.
+
+A kernel is a function of `(entry, item, *arguments)`, run once for each item of each entry of a
+batch. With `lanes=N` the CPU runs N consecutive items at once: `item` is the first of them, and
+`load` and `each_lane` give SIMD vectors. A GPU thread is one lane, so there the same values are
+scalars. docs/architecture.md has the rules.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias, TypeVar, cast
+
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# One number per lane.
+Lanes: TypeAlias = Any
+
+f32: Any = np.float32
+f64: Any = np.float64
+i32: Any = np.int32
+i64: Any = np.int64
+u64: Any = np.uint64
+
+
+class Array:
+    """A C-ordered array on an engine's device. Annotate as `Annotated[F32, "fit row axis"]`."""
+
+    element: ClassVar[type[np.generic]]
+    shape: tuple[int, ...]
+    __getitem__: Callable[..., Any]
+    __setitem__: Callable[..., None]
+
+
+class F32(Array):
+    element = np.float32
+
+
+class F64(Array):
+    element = np.float64
+
+
+class I32(Array):
+    element = np.int32
+
+
+class I64(Array):
+    element = np.int64
+
+
+@dataclass(frozen=True)
+class Builtin:
+    """A name that each compiler binds to its own implementation, or to a compile-time number."""
+
+    name: str
+
+
+LANES: Any = Builtin("LANES")
+DIMS: Any = Builtin("DIMS")  # the `dims` of the launch
+
+fma: Any = Builtin("fma")  # (a, b, c): a * b + c, rounded once
+sqrt: Any = Builtin("sqrt")
+where: Any = Builtin("where")  # (condition, a, b), with both sides evaluated
+float_bits: Any = Builtin("float_bits")  # float32 as int32; keeps the order of values >= 0
+bits_float: Any = Builtin("bits_float")  # and back
+
+each_lane: Any = Builtin("each_lane")  # (scalar): that value in every lane
+lane_numbers: Any = Builtin("lane_numbers")  # (): 0, 1, ... LANES - 1
+any_lane: Any = Builtin("any_lane")  # (condition)
+first_lane: Any = Builtin("first_lane")  # (condition): the lowest lane in which it holds
+in_lane: Any = Builtin("in_lane")  # (values, lane): one lane's value
+
+local: Any = Builtin("local")  # (size, value): a private array of constant size, filled
+load: Any = Builtin("load")  # (array, first): array[first + lane]
+store: Any = Builtin("store")  # (array, first, values)
+# (out, table, rows, first): out[axis] = table[rows[first + lane], axis], for a local `out`.
+# It may read up to three values past a row's end, so the table's last row must be spare.
+gather_rows: Any = Builtin("gather_rows")
+store_rows: Any = Builtin("store_rows")  # (table, first, values): table[first + lane, axis]
+
+# (array, index, value), on int64 alone: the order of threads then cannot change the outcome.
+atomic_add: Any = Builtin("atomic_add")
+atomic_min: Any = Builtin("atomic_min")
+
+
+@dataclass(frozen=True)
+class DeviceFunction:
+    function: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    function: Callable[..., None]
+    lanes: int
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def stepped(self) -> bool:
+        """Whether it takes a leading `step`: all items finish one step before the next starts."""
+        return self.function.__code__.co_varnames[0] == "step"
+
+
+def device_function(function: Function) -> Function:
+    """Mark a helper that kernels may call."""
+    return cast(Function, DeviceFunction(function))
+
+
+def kernel(*, lanes: int = 1) -> Callable[[Callable[..., None]], Kernel]:
+    """Mark a function that `Engine.launch` can run."""
+    return lambda function: Kernel(function, lanes)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

@@ -1,0 +1,132 @@
+"""Compiles a kernel to machine code with Numba, through its disk cache."""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+from numba.core import cgutils, event, types
+from numba.extending import intrinsic
+
+from starfold_gpu.engines import binding, numba_lanes, numba_memory
+from starfold_gpu.engines.language import DIMS, LANES, Builtin, DeviceFunction, Kernel
+from starfold_gpu.engines.numba_memory import is_raised
+from starfold_gpu.progress import announce_compiling
+
+# Stand-ins for what `compile_kernel` binds in its copy of `_run`.
+_body: Any = None
+_unpack: Any = None
+_STEPPED = False
+
+_Span = types.UniTuple(types.int64, 2)
+_SIGNATURE = types.none(_Span, _Span, _Span, types.int64[::1], types.int64)
+
+
+def _run(steps: Any, entries: Any, items: Any, words: Any, stop_flag: int) -> None:
+    arguments = _unpack(words)
+    for step in range(steps[0], steps[1]):
+        for entry in range(entries[0], entries[1]):
+            for item in range(items[0], items[1], LANES):
+                if is_raised(stop_flag):
+                    return
+                if _STEPPED:
+                    _body(step, entry, item, *arguments)
+                else:
+                    _body(entry, item, *arguments)
+
+
+def _numba_type(parameter: binding.Parameter) -> Any:
+    if isinstance(parameter, binding.ArrayParameter):
+        return numba_memory.View(numba.from_dtype(parameter.dtype), len(parameter.axes))
+    if isinstance(parameter, binding.RecordParameter):
+        fields = [_numba_type(field) for field in parameter.fields.values()]
+        return types.BaseTuple.from_types(fields, parameter.record)
+    return types.int64
+
+
+def _unpacker(kernel: Kernel) -> Any:
+    """The inverse of `binding.flatten`, in compiled code."""
+    arguments = types.Tuple([_numba_type(p) for p in binding.parameters(kernel).values()])
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        words = (builder.load(cgutils.gep(builder, data, i)) for i in itertools.count())
+
+        def read(kind: Any, words: Iterator[Any]) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                return context.make_tuple(builder, kind, [read(field, words) for field in kind])
+            if isinstance(kind, numba_memory.View):
+                pointer_type = context.get_value_type(kind.dtype).as_pointer()
+                pointer = builder.inttoptr(next(words), pointer_type)
+                extents = list(itertools.islice(words, kind.ndim))
+                return numba_memory.make_view(builder, pointer, extents)
+            return next(words)
+
+        return read(arguments, words)
+
+    return intrinsic(lambda _, words: (arguments(words), generate))
+
+
+@functools.cache
+def _builtins(lanes: int) -> dict[str, Any]:
+    modules = (numba_lanes, numba_memory)
+    return {k: v for m in modules for k, v in (m.BUILTINS | m.of_width(lanes)).items()}
+
+
+@functools.cache
+def _file_digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+def _unique_name(function: Callable[..., Any], lanes: int, dims: int, *context: Any) -> str:
+    """Numba keys its cache and its symbols by name, so the name must cover all that goes in."""
+    compiler = {numba_lanes.__file__, numba_memory.__file__, binding.__file__}
+    sources = sorted(map(_file_digest, binding.source_files(function) | compiler))
+    constants = [v for v in binding.dependencies(function) if not isinstance(v, FunctionType)]
+    digest = hashlib.sha256(repr((sources, constants, context)).encode())
+    return f"{function.__name__}_{lanes}_{dims}_{digest.hexdigest()[:16]}"
+
+
+@functools.cache
+def _inlined(function: Callable[..., Any], lanes: int, dims: int) -> Any:
+    def translate(value: Any) -> Any:
+        if isinstance(value, Builtin):
+            return dims if value == DIMS else _builtins(lanes)[value.name]
+        if isinstance(value, DeviceFunction):
+            specialised = DIMS in binding.dependencies(value.function)
+            return _inlined(value.function, lanes, dims if specialised else 0)
+        return numba_lanes.CASTS.get(value, value)
+
+    copy = binding.rebind(function, translate)
+    copy.__qualname__ = _unique_name(function, lanes, dims)
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(copy, forceinline=True, error_model="numpy", **options)
+
+
+class _Announcer(event.Listener):
+    def on_start(self, _: Any) -> None:
+        announce_compiling()
+
+    def on_end(self, _: Any) -> None:
+        """Numba requires this method; the end of a compilation is not news."""
+
+
+@functools.cache
+def compile_kernel(kernel: Kernel, dims: int) -> Callable[..., None]:
+    """A `_run` for this kernel, which releases the GIL."""
+    scope = {
+        "__name__": __name__,
+        "is_raised": is_raised,
+        "LANES": kernel.lanes,
+        "_STEPPED": kernel.stepped,
+        "_body": _inlined(kernel.function, kernel.lanes, dims),
+        "_unpack": _unpacker(kernel),
+    }
+    run = FunctionType(_run.__code__, scope)
+    run.__qualname__ = _unique_name(kernel.function, kernel.lanes, dims, binding.parameters(kernel))
+    with event.install_listener("numba:compile", _Announcer()):
+        return numba.njit(_SIGNATURE, nogil=True, cache=True, no_cfunc_wrapper=True)(run)

@@ -1,0 +1,118 @@
+"""HDBSCAN's core distances, in memory that does not grow with `min_samples`.
+
+A walk can keep the `KEPT` smallest distances above a floor in registers. For a higher rank,
+counting walks first bisect the floor up to within `KEPT` of it. Distances are handled as the bits
+of their squares, which are ordered alike and make a bisection end.
+"""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.language import (
+    F32,
+    I32,
+    Lanes,
+    any_lane,
+    bits_float,
+    device_function,
+    each_lane,
+    f32,
+    float_bits,
+    i32,
+    kernel,
+    local,
+    store,
+    where,
+)
+from starfold_gpu.fitting.arithmetic import FAR
+from starfold_gpu.fitting.tree import (
+    LEAF,
+    LEAF_BITS,
+    Trees,
+    advance,
+    box_distance,
+    leaf_distances,
+    node_at,
+)
+
+KEPT = 16
+BELOW_ALL, ABOVE_ALL = np.int32(-1), FAR.view(np.int32)
+LARGEST_LEAP = np.int32(3 << 22)  # about three times the squared radius: wide walks are dear
+
+
+@device_function
+def _count_within(trees: Trees, fit: int, first: int, radius: Lanes) -> Lanes:
+    points, distances = trees.points[fit], local(LEAF, each_lane(f32(0)))
+    count = each_lane(i32(0))
+    turn, height = 0, 0
+    while turn < trees.leaves:
+        node = node_at(trees, first >> LEAF_BITS, turn, height)
+        wanted = any_lane(float_bits(box_distance(trees, fit, node, points, first)) <= radius)
+        if wanted and height == 0:
+            leaf_distances(trees, fit, node, points, first, distances)
+            for member in range(LEAF):
+                count += where(float_bits(distances[member]) <= radius, i32(1), i32(0))
+        turn, height = advance(turn, height, wanted)
+    return count
+
+
+@device_function
+def _ranked_above(
+    trees: Trees, fit: int, first: int, floor: Lanes, ceiling: Lanes, rank: Lanes
+) -> Lanes:
+    """The `rank`-th smallest distance above `floor`, or `ceiling` if that is smaller."""
+    points, distances = trees.points[fit], local(LEAF, each_lane(f32(0)))
+    smallest = local(KEPT, ceiling)
+    for slot in range(KEPT):  # fillers in front, so that the answer ends up last
+        smallest[slot] = where(rank < KEPT - slot, BELOW_ALL, ceiling)
+    turn, height = 0, 0
+    while turn < trees.leaves:
+        node = node_at(trees, first >> LEAF_BITS, turn, height)
+        gap = float_bits(box_distance(trees, fit, node, points, first))
+        wanted = any_lane(gap < smallest[KEPT - 1])
+        if wanted and height == 0:
+            leaf_distances(trees, fit, node, points, first, distances)
+            for member in range(LEAF):
+                bits = float_bits(distances[member])
+                carried = where(bits > floor, bits, ABOVE_ALL)
+                if any_lane(carried < smallest[KEPT - 1]):
+                    for slot in range(KEPT):
+                        lower = min(smallest[slot], carried)
+                        carried = max(smallest[slot], carried)
+                        smallest[slot] = lower
+        turn, height = advance(turn, height, wanted)
+    return smallest[KEPT - 1]
+
+
+@kernel(lanes=LEAF)
+def select_core_distances(
+    fit: int,
+    first: int,
+    trees: Trees,
+    ranks: Annotated[I32, "entry"],
+    cores: Annotated[F32, "entry place"],
+) -> None:
+    rank, low, high = each_lane(ranks[fit]), each_lane(BELOW_ALL), each_lane(ABOVE_ALL)
+    core = _ranked_above(trees, fit, first, low, high, rank)
+    if ranks[fit] > KEPT:
+        low, left = core - i32(1), rank  # `left` of the wanted distances lie above `low`
+        unsettled = left > KEPT
+        while any_lane(unsettled):
+            middle = low + max(i32(1), min((high >> i32(1)) - (low >> i32(1)), LARGEST_LEAP))
+            count = _count_within(trees, fit, first, where(unsettled, middle, BELOW_ALL))
+            too_few = unsettled & (count < rank)
+            low, left = where(too_few, middle, low), where(too_few, rank - count, left)
+            high = where(count >= rank, middle, high)
+            unsettled = (left > KEPT) & (high - i32(1) > low)
+        core = where(left > KEPT, high, _ranked_above(trees, fit, first, low, high, left))
+    store(cores[fit], first, bits_float(core))
+
+
+def core_distances(engine: Engine, trees: Trees, min_samples: list[int]) -> Any:
+    """By place, the squared distance to the `min_samples`-th nearest other point."""
+    ranks = engine.upload([min(samples + 1, trees.size) for samples in min_samples], np.int32)
+    cores = engine.empty(trees.rows.shape, np.float32)
+    engine.launch(select_core_distances, cores.shape, trees, ranks, cores)
+    return cores

@@ -1,0 +1,101 @@
+"""Batches of fits: a layout, then its groups."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.fitting.boruvka import SpanningTree
+from starfold_gpu.fitting.fuzzy import calibrate
+from starfold_gpu.fitting.groups import by_size, cut_tree, sorted_edges
+from starfold_gpu.fitting.layout import PULLS, PUSHES, SLOTS, count_epochs, count_seats, lay_out
+from starfold_gpu.fitting.params import Params
+from starfold_gpu.fitting.prepared import Prepared
+from starfold_gpu.fitting.reachability import span_layouts
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One UMAP and HDBSCAN fit. Groups count from 0, the largest first; -1 is noise."""
+
+    labels: np.ndarray
+    strengths: np.ndarray
+    embedding: np.ndarray
+
+    @property
+    def n_groups(self) -> int:
+        return int(self.labels.max()) + 1
+
+
+class FitJob(NamedTuple):
+    subset: int
+    params: Params
+    seed: int
+
+
+class FitError(ValueError):
+    """A setting that cannot be fitted to its rows. No other error may count as a failed fit."""
+
+
+def fit_bytes(rows: int, components: int) -> int:
+    """The device memory that one fit works in."""
+    per_seat = 4 * SLOTS + 28 * components + 64
+    return count_seats(rows) * per_seat + 4 * count_epochs(rows) * PULLS * PUSHES
+
+
+def _refusal(params: Params, rows: int) -> FitError | None:
+    if rows < params.n_components + 2:
+        return FitError(
+            f"a layout with n_components={params.n_components} needs at least "
+            f"{params.n_components + 2} rows, and this fit has {rows}"
+        )
+    return None
+
+
+def _finish(tree: SpanningTree, params: Params, twins: np.ndarray, layout: np.ndarray) -> Fit:
+    lows, highs, squared = sorted_edges(tree)
+    labels, strengths = cut_tree(
+        lows, highs, np.sqrt(squared), params.min_cluster_size, params.selection_method
+    )
+    embedding = layout[:, : params.n_components].copy()
+    return Fit(by_size(labels[twins]), strengths[twins], embedding)
+
+
+def run_fits(
+    engine: Engine,
+    prepared: Prepared,
+    jobs: Sequence[FitJob],
+    *,
+    keep_layouts: bool = False,
+    on_done: Callable[[int], object] = int,
+) -> list[Fit | FitError]:
+    """One outcome per job. Unless `keep_layouts`, embeddings come back with no columns."""
+    rows = prepared.rows
+
+    def work(batch: Sequence[FitJob]) -> list[Future[Fit]]:
+        sources, settings, seeds = map(list, zip(*batch, strict=True))
+        reaches = [min(setting.n_neighbors, rows) - 1 for setting in settings]
+        memberships = calibrate(engine, prepared.graphs, sources, reaches)
+        layouts = lay_out(
+            engine, prepared.graphs, prepared.starts, prepared.seating, memberships, settings, seeds
+        )
+        trees = span_layouts(engine, layouts, [setting.min_samples for setting in settings])
+        kept = engine.download(layouts) if keep_layouts else np.empty((len(batch), rows, 0), "f4")
+        on_done(len(batch))
+        return [
+            engine.on_host(_finish, tree, job.params, prepared.twins[job.subset], layout)
+            for tree, job, layout in zip(trees, batch, kept, strict=True)
+        ]
+
+    # Widest first: batches then pad little, and threads finish on the short fits.
+    possible = sorted(
+        (job for job in dict.fromkeys(jobs) if not _refusal(job.params, rows)),
+        key=lambda job: -job.params.n_components,
+    )
+    widest = max((job.params.n_components for job in possible), default=1)
+    futures = engine.in_batches(work, possible, fit_bytes(rows, widest))
+    fits = dict(zip(possible, futures, strict=True))
+    return [_refusal(job.params, rows) or fits[job].result() for job in jobs]

@@ -1,0 +1,149 @@
+"""Exact Euclidean neighbours, as keys that sort by (squared distance, row)."""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.language import (
+    F32,
+    I32,
+    I64,
+    Array,
+    any_lane,
+    device_function,
+    each_lane,
+    f32,
+    first_lane,
+    fma,
+    i64,
+    in_lane,
+    kernel,
+    lane_numbers,
+    local,
+    round_up,
+    where,
+)
+from starfold_gpu.fitting.arithmetic import FAR, NO_KEY, key_row, key_value, make_key
+from starfold_gpu.fitting.tree import (
+    LEAF,
+    Trees,
+    advance,
+    box_distance,
+    leaf_distances,
+    node_at,
+)
+
+
+class Queries(NamedTuple):
+    """Query points ordered by their home leaf, so that those in one packet walk alike."""
+
+    rows: Annotated[I32, "entry seat"]
+    homes: Annotated[I32, "entry seat"]
+    points: Annotated[F32, "entry axis seat"]
+    size: int
+
+
+@device_function
+def _distance_to_node(trees: Trees, entry: int, node: int, point: Array) -> float:
+    total = f32(0)
+    for axis in range(point.shape[0]):
+        inside = max(trees.lower[entry, node, axis], min(point[axis], trees.upper[entry, node, axis]))
+        total = fma(point[axis] - inside, point[axis] - inside, total)
+    return total
+
+
+@kernel()
+def find_homes(
+    entry: int,
+    query: int,
+    trees: Trees,
+    points: Annotated[F32, "entry query axis"],
+    keys: Annotated[I64, "entry query"],
+) -> None:
+    node = 1
+    while node < trees.leaves:
+        left = _distance_to_node(trees, entry, 2 * node, points[entry, query])
+        right = _distance_to_node(trees, entry, 2 * node + 1, points[entry, query])
+        node = 2 * node + i64(right < left)
+    keys[entry, query] = ((node - trees.leaves) << 32) | query
+
+
+@kernel()
+def seat_queries(
+    entry: int,
+    seat: int,
+    points: Annotated[F32, "entry query axis"],
+    keys: Annotated[I64, "entry query"],
+    queries: Queries,
+) -> None:
+    key = keys[entry, min(seat, queries.size - 1)]
+    queries.rows[entry, seat] = key_row(key)
+    queries.homes[entry, seat] = key >> 32
+    for axis in range(points.shape[2]):
+        queries.points[entry, axis, seat] = points[entry, key_row(key), axis]
+
+
+@device_function
+def _replace_largest(heap: Array, key: int) -> None:
+    parent, child, last = 0, 1, heap.shape[0] - 1
+    while child <= last:
+        child += i64(heap[min(child + 1, last)] > heap[child])
+        if heap[child] <= key:
+            break
+        heap[parent] = heap[child]
+        parent, child = child, 2 * child + 1
+    heap[parent] = key
+
+
+@kernel(lanes=LEAF)
+def collect_nearest(
+    entry: int,
+    first: int,
+    trees: Trees,
+    queries: Queries,
+    skip_own_row: int,
+    heaps: Annotated[I64, "entry query rank"],
+) -> None:
+    points, home = queries.points[entry], i64(queries.homes[entry, first])
+    reach = where(lane_numbers() + first < queries.size, FAR, f32(-1))
+    distances = local(LEAF, each_lane(f32(0)))
+    turn, height = 0, 0
+    while turn < trees.leaves:
+        node = node_at(trees, home, turn, height)
+        wanted = any_lane(box_distance(trees, entry, node, points, first) <= reach)
+        if wanted and height == 0:
+            start = leaf_distances(trees, entry, node, points, first, distances)
+            for member in range(LEAF):
+                near = distances[member] <= reach
+                while any_lane(near):
+                    lane = first_lane(near)
+                    near = near & (lane_numbers() != lane)
+                    query, row = queries.rows[entry, first + lane], trees.rows[entry, start + member]
+                    heap, key = heaps[entry, query], make_key(in_lane(distances[member], lane), row)
+                    if key < heap[0] and not (skip_own_row and row == query):
+                        _replace_largest(heap, key)
+                        reach = where(lane_numbers() == lane, key_value(heap[0]), reach)
+        turn, height = advance(turn, height, wanted)
+
+
+def find_nearest(engine: Engine, trees: Trees, points: Any, keys: Any, *, own: bool) -> None:
+    """Fill `keys` (entry, query, rank) with the rows of `trees` nearest to each of `points`.
+
+    `own` says that `points` are the trees' own, and that each is to be left out of its list.
+    """
+    count, size, dims = points.shape
+    seats = round_up(size, LEAF)
+    homes = engine.empty((count, size), np.int64)
+    engine.launch(find_homes, (count, size), trees, points, homes)
+    engine.sort(homes)
+    queries = Queries(
+        rows=engine.empty((count, seats), np.int32),
+        homes=engine.empty((count, seats), np.int32),
+        points=engine.empty((count, dims, seats), np.float32),
+        size=size,
+    )
+    engine.launch(seat_queries, (count, seats), points, homes, queries)
+    keys.fill(NO_KEY)
+    engine.launch(collect_nearest, (count, seats), trees, queries, own, keys)
+    engine.sort(keys)

@@ -1,0 +1,1 @@
+"""The Starfold method: copies, scores, the search, refits and the consensus."""

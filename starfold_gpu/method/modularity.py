@@ -1,0 +1,56 @@
+"""The modularity of a fit's groups on its subset's 15-neighbour graph."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.language import I32, I64, atomic_add, i64, kernel
+from starfold_gpu.fitting.arithmetic import key_row
+from starfold_gpu.fitting.graph import NO_EDGE, Graphs, edge_at, edge_count
+
+REACH = 15
+_ENDS, _INNER_ENDS, _SQUARED_VOLUMES = 0, 1, 2
+
+
+@kernel()
+def count_edge_ends(
+    fit: int,
+    row: int,
+    graphs: Graphs,
+    sources: Annotated[I32, "fit"],
+    labels: Annotated[I32, "fit row"],
+    volumes: Annotated[I64, "fit row"],
+    totals: Annotated[I64, "fit total"],
+) -> None:
+    subset, label, reach = i64(sources[fit]), labels[fit, row], min(REACH, graphs.outgoing.shape[2])
+    degree, inner = 0, 0
+    for index in range(edge_count(graphs, subset, row, reach)):
+        key = edge_at(graphs, subset, row, reach, index)
+        if key != NO_EDGE:
+            degree += 1
+            inner += i64(labels[fit, key_row(key)] == label)
+    atomic_add(totals[fit], _ENDS, degree)
+    if label >= 0:
+        atomic_add(totals[fit], _INNER_ENDS, inner)
+        atomic_add(volumes[fit], label, degree)
+
+
+@kernel()
+def square_volumes(
+    fit: int, group: int, volumes: Annotated[I64, "fit row"], totals: Annotated[I64, "fit total"]
+) -> None:
+    # At most (2 * REACH * MAX_ROWS)^2 in all, which is under 2^62.
+    if volumes[fit, group]:
+        atomic_add(totals[fit], _SQUARED_VOLUMES, volumes[fit, group] * volumes[fit, group])
+
+
+def modularities(engine: Engine, graphs: Graphs, sources: Any, labels: Any) -> list[float]:
+    volumes = engine.full(labels.shape, 0, np.int64)
+    totals = engine.full((labels.shape[0], 3), 0, np.int64)
+    engine.launch(count_edge_ends, labels.shape, graphs, sources, labels, volumes, totals)
+    engine.launch(square_volumes, labels.shape, volumes, totals)
+    return [
+        (inner * ends - squares) / ends**2 if ends else 0.0
+        for ends, inner, squares in engine.download(totals).tolist()
+    ]

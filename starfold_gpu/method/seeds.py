@@ -1,0 +1,28 @@
+"""Every random choice of a run has its own stream, derived from `random_state`."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    """0 to 9 are the CPU Starfold's, so that plans and refits take the same rows as there."""
+
+    SUBSET_ROWS = 0
+    SUBSET_FIT = 1
+    REFIT_ROWS = 2
+    REFIT = 3
+    FINAL_FIT = 4
+    CALIBRATION_COPY = 5
+    FRESH_PLAN = 6
+    CHECKS = 7
+    FRESH_COPY = 8
+    SEARCH_COPY = 9
+
+
+def derive_seed(random_state: int, *path: int) -> int:
+    return int(np.random.SeedSequence([random_state, *path]).generate_state(1)[0])
+
+
+def draw_rows(generator: np.random.Generator, rows: int, count: int) -> np.ndarray:
+    return np.sort(generator.choice(rows, count, replace=False))

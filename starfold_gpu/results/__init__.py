@@ -1,0 +1,1 @@
+"""What a run returns, and how it is saved."""
