@@ -11,6 +11,7 @@ from starfold_gpu.method.search import SearchResult
 from starfold_gpu.method.space import Space
 from starfold_gpu.results.result import Result
 from starfold_gpu.results.storage import load, save
+from starfold_gpu.results.summary import summary
 
 __all__ = [
     "BackendAgreement",
@@ -29,4 +30,5 @@ __all__ = [
     "recover",
     "save",
     "search",
+    "summary",
 ]

@@ -80,7 +80,12 @@ def recover(
         with stages.running("null", "Calibrating", 0):
             null = not_run(search, config)
 
-    stages.fits = {"search": search.n_fits, "reference": 2, "worlds": worlds.n_fits, "null": null.n_fits}
+    stages.fits = {
+        "search": search.n_fits,
+        "reference": 2,
+        "worlds": worlds.n_fits,
+        "null": null.n_fits,
+    }
     measurement = describe_measurement(errors, measurement_sampler)
     result = Result(
         labels=answer.labels,

@@ -76,7 +76,9 @@ def generate_null(
     if len(matrix) < 2 or matrix.shape[1] < 1:
         raise ValueError(f"a copy needs at least 2 rows and 1 column, not shape {matrix.shape}")
     if not (complete := np.isfinite(matrix).all(axis=1)).all():
-        raise ValueError(f"row {complete.argmin()} has a missing or non-finite value: drop such rows")
+        raise ValueError(
+            f"row {complete.argmin()} has a missing or non-finite value: drop such rows"
+        )
     with open_engine(engine, n_jobs) as device:
         copy = device.empty((1, *matrix.shape), np.float64)
         Context(device, matrix, Config(), seed).copier(family).draw([seed], copy)

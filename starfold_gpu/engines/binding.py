@@ -53,6 +53,16 @@ def parameters(kernel: Kernel) -> dict[str, Parameter]:
     return dict(list(_annotated(kernel.function).items())[2 + kernel.stepped :])
 
 
+def _leaves(
+    declared: dict[str, Parameter], values: Sequence[Any]
+) -> Iterator[tuple[str, Any, Any]]:
+    for (name, parameter), value in zip(declared.items(), values, strict=True):
+        if isinstance(parameter, RecordParameter):
+            yield from _leaves(parameter.fields, value)
+        else:
+            yield name, parameter, value
+
+
 def flatten(kernel: Kernel, arguments: Sequence[Any]) -> list[Any]:
     """A launch's arguments as words: integers, and each array followed by its extents.
 
@@ -61,26 +71,20 @@ def flatten(kernel: Kernel, arguments: Sequence[Any]) -> list[Any]:
     """
     words: list[Any] = []
     extents: dict[str, int] = {}
-
-    def add(declared: dict[str, Parameter], values: Sequence[Any]) -> None:
-        for (name, parameter), value in zip(declared.items(), values, strict=True):
-            if isinstance(parameter, RecordParameter):
-                add(parameter.fields, value)
-            elif isinstance(parameter, ArrayParameter):
-                known = tuple(map(extents.setdefault, parameter.axes, value.shape))
-                found = (value.dtype, value.ndim, value.shape)
-                if found != (parameter.dtype, len(parameter.axes), known):
-                    raise TypeError(
-                        f"{kernel.name}: {name} must be {parameter.dtype} with axes "
-                        f"{parameter.axes} = {known}, not {value.dtype} {value.shape}"
-                    )
-                if not value.flags.c_contiguous:
-                    raise TypeError(f"{kernel.name}: {name} must be C-contiguous")
-                words.extend((value, *value.shape))
-            else:
-                words.append(int(value))
-
-    add(parameters(kernel), arguments)
+    for name, parameter, value in _leaves(parameters(kernel), arguments):
+        if parameter is int:
+            words.append(int(value))
+            continue
+        shape = value.shape
+        known = tuple(map(extents.setdefault, parameter.axes, shape))
+        if value.dtype != parameter.dtype or len(shape) != len(parameter.axes) or shape != known:
+            raise TypeError(
+                f"{kernel.name}: {name} must be {parameter.dtype} with axes "
+                f"{parameter.axes} = {known}, not {value.dtype} {shape}"
+            )
+        if not value.flags.c_contiguous:
+            raise TypeError(f"{kernel.name}: {name} must be C-contiguous")
+        words += value, *shape
     return words
 
 

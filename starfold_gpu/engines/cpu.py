@@ -1,6 +1,7 @@
 """The "cpu" engine: NumPy arrays, and kernels compiled by Numba on a pool of threads."""
 
 import itertools
+import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, Future
@@ -49,7 +50,7 @@ class CpuEngine(Engine):
         super().__exit__(error_type, *details)
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> np.ndarray:
-        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        size = math.prod(shape) * np.dtype(dtype).itemsize
         raw = np.empty(size + CACHE_LINE, np.uint8)
         start = -raw.ctypes.data % CACHE_LINE  # so that a vector does not straddle two lines
         return raw[start : start + size].view(dtype).reshape(shape)

@@ -75,7 +75,11 @@ def _set_item(view: View, index: Any, value: Any) -> Any:
         builder.store(convert(context, builder, values[2], value, view.dtype), address)
         return context.get_dummy_value()
 
-    return (types.none(view, index, value), generate) if len(_index_types(index)) == view.ndim else None
+    return (
+        (types.none(view, index, value), generate)
+        if len(_index_types(index)) == view.ndim
+        else None
+    )
 
 
 extend(operator.getitem, _get_item, (View, types.Integer), (View, types.BaseTuple))
@@ -165,7 +169,9 @@ def _gather_rows(_: Any, out: View, table: View, rows: View, first: Any) -> Any:
                 offset = builder.add(builder.mul(row, INT64(out.size)), INT64(begin))
                 span = _span(builder, values[1], [INT64(0), offset], width)
                 pieces.append(builder.load(span, align=4))
-            for axis, vector in zip(range(begin, out.size), _transpose(builder, pieces), strict=False):
+            for axis, vector in zip(
+                range(begin, out.size), _transpose(builder, pieces), strict=False
+            ):
                 builder.store(vector, _locate(builder, values[0], [INT64(axis)])[0])
 
     return types.none(out, table, rows, types.int64), generate

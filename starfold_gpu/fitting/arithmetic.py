@@ -105,5 +105,7 @@ def decay(x: float) -> float:
     whole = i32(halvings + f32(0.5))
     rest = (f32(whole) - halvings) * f32(0.6931471806)
     series = fma(fma(rest, f32(1 / 720), f32(1 / 120)), rest, f32(1 / 24))
-    series = fma(fma(fma(fma(series, rest, f32(1 / 6)), rest, f32(0.5)), rest, f32(1)), rest, f32(1))
+    series = fma(
+        fma(fma(fma(series, rest, f32(1 / 6)), rest, f32(0.5)), rest, f32(1)), rest, f32(1)
+    )
     return series * bits_float((127 - whole) << 23)

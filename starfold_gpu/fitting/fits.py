@@ -11,7 +11,7 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.fitting.boruvka import SpanningTree
 from starfold_gpu.fitting.fuzzy import calibrate
 from starfold_gpu.fitting.groups import by_size, cut_tree, sorted_edges
-from starfold_gpu.fitting.layout import PULLS, PUSHES, SLOTS, count_epochs, count_seats, lay_out
+from starfold_gpu.fitting.layout import PULLS, SLOTS, count_epochs, count_seats, lay_out
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import Prepared
 from starfold_gpu.fitting.reachability import span_layouts
@@ -43,7 +43,7 @@ class FitError(ValueError):
 def fit_bytes(rows: int, components: int) -> int:
     """The device memory that one fit works in."""
     per_seat = 4 * SLOTS + 28 * components + 64
-    return count_seats(rows) * per_seat + 4 * count_epochs(rows) * PULLS * PUSHES
+    return count_seats(rows) * per_seat + 4 * count_epochs(rows) * PULLS
 
 
 def _refusal(params: Params, rows: int) -> FitError | None:

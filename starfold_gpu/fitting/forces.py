@@ -4,13 +4,23 @@ import functools
 
 import numpy as np
 
-from starfold_gpu.engines.language import Lanes, bits_float, device_function, f32, float_bits, fma, i32
+from starfold_gpu.engines.language import (
+    Array,
+    Lanes,
+    bits_float,
+    device_function,
+    f32,
+    float_bits,
+    fma,
+    i32,
+)
 
-STRONGEST_PUSH = 4.0  # UMAP's bound on a gradient
+STRONGEST_PUSH = 6.0  # UMAP bounds each axis of a gradient by 4; this bounds its length
 
 _MANTISSA, _EXPONENT, _ONE = np.int32(0x007FFFFF), np.int32(0x7F800000), np.int32(0x3F800000)
 _OCTAVE = 2.0**23  # of a float32's bits
-_LOG_BOW = 0.3466  # log2(m) is about m - 1 + bow * (m - 1) * (2 - m) on [1, 2]
+# On [1, 2], log2(m) is m - 1 plus this cubic, to within 0.001.
+_LOG_BOW = np.convolve(np.convolve([1, -1], [-1, 2]), [-0.1592, 0.5821])
 _EXP_BOW = np.float32(0.3397)  # 2^(m - 1) is about m - bow * (m - 1) * (2 - m)
 _INVERSE_ROOT = np.int32(0x5F37642F) + np.int32(np.log2(STRONGEST_PUSH) * _OCTAVE)
 
@@ -30,12 +40,17 @@ def fit_curve(min_dist: float) -> tuple[float, float]:
 def curve_terms(min_dist: float) -> list[float]:
     """`b`, then the coefficients of log2(a d^2b) in the bits and the mantissa of d^2."""
     a, b = fit_curve(min_dist)
-    bow = b * _LOG_BOW
-    constant = round(np.log2(a), 6) + 127 * (1 - b) - 2 * bow
-    return [b, -bow * _OCTAVE, 3 * bow * _OCTAVE, constant * _OCTAVE]
+    cubic = b * _LOG_BOW
+    cubic[-1] += round(np.log2(a), 6) + 127 * (1 - b)
+    return [b, *(cubic * _OCTAVE)]
 
 
-Curve = tuple[float, float, float, float]
+Curve = tuple[float, float, float, float, float]
+
+
+@device_function
+def load_curve(terms: Array) -> Curve:
+    return terms[0], terms[1], terms[2], terms[3], terms[4]
 
 
 @device_function
@@ -45,10 +60,10 @@ def _mantissa(bits: Lanes) -> Lanes:
 
 @device_function
 def odds(squared: Lanes, curve: Curve) -> Lanes:
-    """a d^2b to within 1%, read off the float's own bits: far finer than the sampling noise."""
+    """a d^2b to within 0.5%, read off the float's own bits: far finer than the sampling noise."""
     bits = float_bits(squared)
     mantissa = _mantissa(bits)
-    bowed = fma(fma(mantissa, curve[1], curve[2]), mantissa, curve[3])
+    bowed = fma(fma(fma(mantissa, curve[1], curve[2]), mantissa, curve[3]), mantissa, curve[4])
     power = i32(fma(f32(bits), curve[0], bowed))
     rest = _mantissa(power)
     series = fma(fma(rest, _EXP_BOW, f32(1) - f32(3) * _EXP_BOW), rest, f32(2) * _EXP_BOW)

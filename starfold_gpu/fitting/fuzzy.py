@@ -62,7 +62,9 @@ def calibrate_rows(fit: int, row: int, graphs: Graphs, memberships: Memberships)
     memberships.last_key[fit, row] = keys[reach - 1]
 
 
-def calibrate(engine: Engine, graphs: Graphs, sources: list[int], reaches: list[int]) -> Memberships:
+def calibrate(
+    engine: Engine, graphs: Graphs, sources: list[int], reaches: list[int]
+) -> Memberships:
     grid = len(sources), graphs.outgoing.shape[1]
     memberships = Memberships(
         source=engine.upload(sources, np.int32),

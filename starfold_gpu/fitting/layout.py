@@ -1,7 +1,7 @@
 """UMAP's layout, by an optimiser in which a row moves only itself.
 
-Each row draws `SLOTS` neighbours in proportion to its fuzzy weights. In an epoch it is pulled by
-the next `PULLS` of them and pushed by `PUSHES` random rows after each pull, all read from the
+Each row draws `SLOTS` neighbours in proportion to its fuzzy weights. In an epoch it takes `PULLS`
+steps, each pulled by its next neighbour and pushed by `PUSHES` random rows, all as they stood in the
 previous epoch. Rows sit in shuffled *seats*, so "the row some seats further on" is a random one,
 and neighbouring lanes or threads read neighbouring memory. Seats past the last row repeat the
 first rows, computing the very same numbers, so that those reads need not wrap round.
@@ -38,12 +38,12 @@ from starfold_gpu.engines.language import (
     store_rows,
 )
 from starfold_gpu.fitting.arithmetic import key_row, key_value, uniform
-from starfold_gpu.fitting.forces import attraction, curve_terms, repulsion
+from starfold_gpu.fitting.forces import Curve, attraction, curve_terms, load_curve, repulsion
 from starfold_gpu.fitting.fuzzy import Memberships, edge_weight
 from starfold_gpu.fitting.graph import Graphs, edge_at, edge_count, first_twin
 from starfold_gpu.fitting.params import Params
 
-STRIP = 64  # seats that the CPU moves at once
+STRIP = 16  # seats that the CPU moves at once
 SLOTS, PULLS, PUSHES = 64, 8, 5
 SLOT_STRIDE = 25  # near SLOTS over the golden ratio squared: each epoch gets near and far edges
 FASTEST_PACE = np.float32(2)
@@ -65,7 +65,7 @@ class Schedule(NamedTuple):
     curves: Annotated[F32, "fit term"]
     slots: Annotated[I32, "fit slot seat"]
     paces: Annotated[F32, "fit seat"]
-    shifts: Annotated[I32, "fit epoch push"]
+    shifts: Annotated[I32, "fit epoch pull"]
     rows: int
 
 
@@ -81,7 +81,7 @@ def count_epochs(rows: int) -> int:
 
 
 def count_seats(rows: int) -> int:
-    return round_up(rows + STRIP - 1, STRIP)
+    return round_up(rows + STRIP + PUSHES, STRIP)
 
 
 @kernel()
@@ -99,7 +99,9 @@ def fill_slots(
     edges = edge_count(graphs, subset, row, reach)
     degree = 0.0
     for index in range(edges):
-        degree += f64(edge_weight(memberships, fit, row, edge_at(graphs, subset, row, reach, index)))
+        degree += f64(
+            edge_weight(memberships, fit, row, edge_at(graphs, subset, row, reach, index))
+        )
     draw = uniform(schedule.seeds[fit], _SLOT_STREAM, row) * SLOTS
     rotation = i64(draw)
     filled, passed = 0, 0.0
@@ -116,9 +118,11 @@ def fill_slots(
 
 @kernel()
 def draw_shifts(fit: int, epoch: int, schedule: Schedule) -> None:
-    for push in range(PULLS * PUSHES):
-        draw = uniform(schedule.seeds[fit], _SHIFT_STREAM, epoch * PULLS * PUSHES + push)
-        schedule.shifts[fit, epoch, push] = 1 + i64(draw * (schedule.rows - 1))
+    """An epoch's pushes come from consecutive seats, which stay in cache, and never a row's own."""
+    others = max(schedule.rows - PUSHES, 1)
+    base = i64(uniform(schedule.seeds[fit], _SHIFT_STREAM, epoch) * others)
+    for pull in range(PULLS):
+        schedule.shifts[fit, epoch, pull] = 1 + (base + pull * PUSHES) % others
 
 
 @kernel()
@@ -136,26 +140,20 @@ def take_seats(
     for axis in range(positions.by_seat.shape[3]):
         value = f32(0)
         if axis < components[fit]:
-            value = max(-START_EDGE, min(START_SPREAD * starts[sources[fit], row, axis], START_EDGE))
+            value = max(
+                -START_EDGE, min(START_SPREAD * starts[sources[fit], row, axis], START_EDGE)
+            )
             value += f32(JITTER * (uniform(seeds[fit], _JITTER_STREAM + axis, row) - 0.5))
         positions.by_seat[fit, 0, seat, axis] = value
         positions.by_axis[fit, 0, axis, seat] = value
 
 
 @device_function
-def _separate(own: Array, other: Array) -> Lanes:
-    """Turn `other` into its offset from `own`, and return the squared length of that."""
+def _squared_distance(own: Array, other: Array) -> Lanes:
     squared = each_lane(f32(1e-12))
     for axis in range(DIMS):
-        other[axis] = own[axis] - other[axis]
-        squared = fma(other[axis], other[axis], squared)
+        squared = fma(own[axis] - other[axis], own[axis] - other[axis], squared)
     return squared
-
-
-@device_function
-def _move(own: Array, offset: Array, factor: Lanes) -> None:
-    for axis in range(DIMS):
-        own[axis] = fma(offset[axis], factor, own[axis])
 
 
 @device_function
@@ -164,24 +162,39 @@ def _load_point(point: Array, by_axis: Array, first: int) -> None:
         point[axis] = load(by_axis[axis], first)
 
 
+@device_function
+def _take_step(
+    own: Array, friend: Array, by_axis: Array, seat: int, rate: Lanes, curve: Curve
+) -> None:
+    """All six forces are taken at one position, so that none has to wait for another."""
+    stranger, pushes = local(DIMS, each_lane(f32(0))), local(PUSHES, each_lane(f32(0)))
+    # Twice, as UMAP also moves a row when it is the far end of a sampled edge.
+    pull = f32(-2) * rate * attraction(_squared_distance(own, friend), curve)
+    for push in range(PUSHES):
+        _load_point(stranger, by_axis, seat + push)
+        pushes[push] = _squared_distance(own, stranger)
+    for push in range(PUSHES):
+        pushes[push] = rate * repulsion(pushes[push], curve)
+    for axis in range(DIMS):
+        moved = fma(own[axis] - friend[axis], pull, own[axis])
+        for push in range(PUSHES):
+            moved = fma(own[axis] - load(by_axis[axis], seat + push), pushes[push], moved)
+        own[axis] = moved
+
+
 @kernel(lanes=STRIP)
 def run_epoch(step: int, fit: int, first: int, schedule: Schedule, positions: Positions) -> None:
-    now, terms = step & 1, schedule.curves[fit]
-    curve = terms[0], terms[1], terms[2], terms[3]
+    now, curve = step & 1, load_curve(schedule.curves[fit])
     rate = load(schedule.paces[fit], first) * (f32(1) - f32(step) / f32(schedule.shifts.shape[1]))
-    own, other = local(DIMS, each_lane(f32(0))), local(DIMS, each_lane(f32(0)))
+    own, friend = local(DIMS, each_lane(f32(0))), local(DIMS, each_lane(f32(0)))
     _load_point(own, positions.by_axis[fit, now], first)
     home = first if first < schedule.rows else first % schedule.rows
     for pull in range(PULLS):
         slot = (step * PULLS + pull) & (SLOTS - 1)
-        gather_rows(other, positions.by_seat[fit, now], schedule.slots[fit, slot], first)
-        # Twice, as UMAP also moves a row when it is the far end of a sampled edge.
-        _move(own, other, f32(-2) * rate * attraction(_separate(own, other), curve))
-        for push in range(PUSHES):
-            seat = home + schedule.shifts[fit, step, pull * PUSHES + push]
-            seat = seat if seat < schedule.rows else seat - schedule.rows
-            _load_point(other, positions.by_axis[fit, now], seat)
-            _move(own, other, rate * repulsion(_separate(own, other), curve))
+        gather_rows(friend, positions.by_seat[fit, now], schedule.slots[fit, slot], first)
+        seat = home + schedule.shifts[fit, step, pull]
+        seat = seat if seat < schedule.rows else seat - schedule.rows
+        _take_step(own, friend, positions.by_axis[fit, now], seat, rate, curve)
     store_rows(positions.by_seat[fit, 1 - now], first, own)
     for axis in range(DIMS):
         store(positions.by_axis[fit, 1 - now, axis], first, own[axis])
@@ -234,7 +247,7 @@ def lay_out(
         curves=engine.upload([curve_terms(setting.min_dist) for setting in settings], np.float32),
         slots=engine.empty((count, SLOTS, seats), np.int32),
         paces=engine.empty((count, seats), np.float32),
-        shifts=engine.empty((count, epochs, PULLS * PUSHES), np.int32),
+        shifts=engine.empty((count, epochs, PULLS), np.int32),
         rows=rows,
     )
     positions = Positions(

@@ -48,7 +48,9 @@ class Queries(NamedTuple):
 def _distance_to_node(trees: Trees, entry: int, node: int, point: Array) -> float:
     total = f32(0)
     for axis in range(point.shape[0]):
-        inside = max(trees.lower[entry, node, axis], min(point[axis], trees.upper[entry, node, axis]))
+        inside = max(
+            trees.lower[entry, node, axis], min(point[axis], trees.upper[entry, node, axis])
+        )
         total = fma(point[axis] - inside, point[axis] - inside, total)
     return total
 
@@ -119,7 +121,10 @@ def collect_nearest(
                 while any_lane(near):
                     lane = first_lane(near)
                     near = near & (lane_numbers() != lane)
-                    query, row = queries.rows[entry, first + lane], trees.rows[entry, start + member]
+                    query, row = (
+                        queries.rows[entry, first + lane],
+                        trees.rows[entry, start + member],
+                    )
                     heap, key = heaps[entry, query], make_key(in_lane(distances[member], lane), row)
                     if key < heap[0] and not (skip_own_row and row == query):
                         _replace_largest(heap, key)

@@ -79,5 +79,7 @@ def prepare(engine: Engine, subsets: Subsets, needs: Needs, held_out: Any = None
         engine.launch(find_twins, twins.shape, own_graphs, twins)
         return list(engine.download(twins))
 
-    twins = engine.in_batches(work, range(count), needs.working_bytes(rows, subsets.tables.shape[2]))
+    twins = engine.in_batches(
+        work, range(count), needs.working_bytes(rows, subsets.tables.shape[2])
+    )
     return Prepared(graphs, starts, seat_rows(engine, rows), voters, np.array(twins))

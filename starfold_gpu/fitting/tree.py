@@ -89,7 +89,9 @@ def key_places(
     """Keys of (block, coordinate, offset in the block): one sort then splits every block."""
     block = place >> block_bits
     coordinate = rank_bits(points[entry, order[entry, place], axes[entry, block]])
-    keys[entry, place] = (((block << 32) | coordinate) << block_bits) + place - (block << block_bits)
+    keys[entry, place] = (
+        (((block << 32) | coordinate) << block_bits) + place - (block << block_bits)
+    )
 
 
 @kernel()
@@ -189,7 +191,9 @@ def box_distance(trees: Trees, entry: int, node: int, queries: Array, first: int
     total = each_lane(f32(0))
     for axis in range(queries.shape[0]):
         query = load(queries[axis], first)
-        outside = max(trees.lower[entry, node, axis] - query, query - trees.upper[entry, node, axis])
+        outside = max(
+            trees.lower[entry, node, axis] - query, query - trees.upper[entry, node, axis]
+        )
         gap = max(outside, f32(0))
         total = fma(gap, gap, total)
     return total

@@ -43,7 +43,10 @@ def key_labels(
 
 @kernel()
 def count_ties(
-    pair: int, place: int, keys: Annotated[I64, "pair view row"], counts: Annotated[I64, "pair count"]
+    pair: int,
+    place: int,
+    keys: Annotated[I64, "pair view row"],
+    counts: Annotated[I64, "pair count"],
 ) -> None:
     """The last of each run of equal keys adds the run's pairs."""
     for view in range(_VIEWS):

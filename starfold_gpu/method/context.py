@@ -38,7 +38,9 @@ class Context:
         return make_plan(len(self.matrix), config.n_resamples, config.resample_fraction, seed)
 
     def needs(self, settings: Iterable[Params]) -> Needs:
-        neighbours, components = zip(*((p.n_neighbors, p.n_components) for p in settings), strict=True)
+        neighbours, components = zip(
+            *((p.n_neighbors, p.n_components) for p in settings), strict=True
+        )
         return Needs(self.config.scaling, max(neighbours), max(components))
 
     def copier(self, family: str) -> Copier:

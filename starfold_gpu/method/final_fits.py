@@ -11,7 +11,9 @@ from starfold_gpu.fitting.scaling import Subsets
 from starfold_gpu.method.context import Context
 
 
-def fit_whole_table(context: Context, settings: Sequence[Params], seeds: Sequence[int]) -> list[Fit]:
+def fit_whole_table(
+    context: Context, settings: Sequence[Params], seeds: Sequence[int]
+) -> list[Fit]:
     engine, every_row = context.engine, np.arange(len(context.matrix))[None]
     whole = Subsets(context.table, engine.upload([0], np.int32), engine.upload(every_row, np.int32))
     prepared = prepare(engine, whole, context.needs(settings))

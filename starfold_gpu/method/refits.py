@@ -71,7 +71,9 @@ def cluster_medians(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     for index, column in enumerate(values.T):
         by_value = np.argsort(column)
         ordered = column[by_value[np.argsort(narrow[by_value], kind="stable")]]
-        medians[:, index] = ordered[starts + (sizes - 1) // 2] / 2 + ordered[starts + sizes // 2] / 2
+        medians[:, index] = (
+            ordered[starts + (sizes - 1) // 2] / 2 + ordered[starts + sizes // 2] / 2
+        )
     return medians + 0.0
 
 
@@ -85,7 +87,11 @@ def _refit(context: Context, params: Params, draws: Sequence[Draw], measured: bo
         tables = engine.upload([draw.values for draw in draws], np.float64)
         sources, rows = np.arange(count), np.tile(np.arange(size), (count, 1))
     else:
-        tables, sources, rows = context.table, np.zeros(count, int), np.array([d.rows for d in draws])
+        tables, sources, rows = (
+            context.table,
+            np.zeros(count, int),
+            np.array([d.rows for d in draws]),
+        )
     subsets = Subsets(tables, engine.upload(sources, np.int32), engine.upload(rows, np.int32))
     prepared = prepare(engine, subsets, context.needs([params]))
     jobs = [FitJob(subset, params, draw.seed) for subset, draw in enumerate(draws)]
@@ -102,7 +108,9 @@ def _refit(context: Context, params: Params, draws: Sequence[Draw], measured: bo
 def run_refits(context: Context, params: Params, size: int, sampler: Sampler | None) -> list[Refit]:
     """Refits of `size` rows each. The sampler is called in order, from the caller's thread."""
     config, columns = context.config, context.matrix.shape[1]
-    at_once = context.engine.capacity(context.needs([params]).kept_bytes(size) + 16 * size * columns)
+    at_once = context.engine.capacity(
+        context.needs([params]).kept_bytes(size) + 16 * size * columns
+    )
     refits = []
     for first in range(0, config.n_worlds, at_once):
         worlds = range(first, min(first + at_once, config.n_worlds))

@@ -60,7 +60,9 @@ def most_search_fits(config: Config, exploration_only: bool = False) -> int:
     return config.n_resamples * (trials * (1 + bool(copies)) + fresh)
 
 
-def _candidate(trial: TrialRecord, own: Score | FitError, *on_copies: Score | FitError) -> Candidate:
+def _candidate(
+    trial: TrialRecord, own: Score | FitError, *on_copies: Score | FitError
+) -> Candidate:
     null_scores, fresh = tuple(map(value_on_copy, on_copies)), value_on_table(own)
     return Candidate(
         params=trial.params,

@@ -51,7 +51,9 @@ def spread_rows(
         if cluster == NOISE:
             totals[row, 0] += 1.0
         elif cluster != ABSENT:
-            for cell in range(make_up.first_cell[world, cluster], make_up.first_cell[world, cluster + 1]):
+            for cell in range(
+                make_up.first_cell[world, cluster], make_up.first_cell[world, cluster + 1]
+            ):
                 totals[row, make_up.columns[cell]] += make_up.shares[cell]
         if cluster != ABSENT:
             draws += 1

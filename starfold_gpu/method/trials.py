@@ -68,7 +68,9 @@ class Trials:
         needs = Needs(self._config.scaling, *most)
         self.scorer = Scorer(context.engine, tables, arenas, needs, context.on_fits)
         self._methods = self._config.space.selection_method
-        self._design = design(self._axes, self._methods, self._config.n_explore, context.random_state)
+        self._design = design(
+            self._axes, self._methods, self._config.n_explore, context.random_state
+        )
         self._records: dict[int, TrialRecord] = {}
         self._leading: dict[int, float] = {}  # of complete trials
         self._seconds: dict[int, float] = {}

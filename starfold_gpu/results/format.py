@@ -45,7 +45,11 @@ _PREFIXES = {ConsensusCheck: "consensus_", ResamplePlan: "plan_"}
 
 def _array_name(owner: type, field: str, hint: Any) -> str | None:
     """The member of `arrays.npz` that holds this field, if one does."""
-    if hint is np.ndarray or np.ndarray in typing.get_args(hint) or (owner, field) == (Result, "columns"):
+    if (
+        hint is np.ndarray
+        or np.ndarray in typing.get_args(hint)
+        or (owner, field) == (Result, "columns")
+    ):
         return _PREFIXES.get(owner, "") + field
     return None
 

@@ -107,12 +107,21 @@ def load(path: str | os.PathLike[str]) -> Result:
         raise FileNotFoundError(f"there is no saved run at {folder}")
     paths = {name: _locate(folder, name) for name in FILES}
     if missing := [name for name, file in paths.items() if not file.is_file()]:
-        raise ValueError(f"{folder} is not the folder of a whole run: it lacks {', '.join(missing)}")
+        raise ValueError(
+            f"{folder} is not the folder of a whole run: it lacks {', '.join(missing)}"
+        )
     try:
         return _read(paths)
     except KeyError as error:
         raise ValueError(f"the run in {folder} cannot be loaded: it lacks {error}") from error
     except json.JSONDecodeError as error:
         raise ValueError(f"the run in {folder} has a damaged JSON file: {error}") from error
-    except (ValueError, TypeError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        ValueError,
+        TypeError,
+        AttributeError,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise ValueError(f"the run in {folder} cannot be loaded: {error}") from error

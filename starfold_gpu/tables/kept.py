@@ -56,18 +56,19 @@ def _check_for_far_rows(table: KeptTable) -> None:
             )
 
 
-def keep_rows(data: Any, scaling: str, names: Sequence[str] | None = None) -> KeptTable:
+def keep_rows(data: Any, scaling: str) -> KeptTable:
     check_size(getattr(data, "shape", ()))
-    matrix, own_names = as_numbers(data, "the table")
+    matrix, names = as_numbers(data, "the table")
     check_size(matrix.shape)
-    names = names or own_names
     if matrix.shape[1] < MIN_COLUMNS:
         raise ValueError(f"at least {MIN_COLUMNS} columns are needed, not {matrix.shape[1]}")
     finite = np.isfinite(matrix)
     rows = np.flatnonzero(finite.all(axis=1))
     if len(rows) < MIN_ROWS:
         raise _too_few_rows(finite, names)
-    table = KeptTable(matrix if len(rows) == len(matrix) else matrix[rows], rows, len(matrix), names)
+    table = KeptTable(
+        matrix if len(rows) == len(matrix) else matrix[rows], rows, len(matrix), names
+    )
     if (table.matrix == table.matrix[0]).all():
         raise ValueError("every column is constant, so all the rows are the same")
     if scaling == "standard":
@@ -81,7 +82,10 @@ def keep_errors(data: Any, table: KeptTable) -> np.ndarray:
     if np.shape(data) != shape:
         raise ValueError(f"X_err must have the shape of X, {shape}, not {np.shape(data)}")
     errors = as_numbers(data, "X_err")[0][table.rows]
-    for fault, faulty in (("negative", errors < 0), ("missing or not finite", ~np.isfinite(errors))):
+    for fault, faulty in (
+        ("negative", errors < 0),
+        ("missing or not finite", ~np.isfinite(errors)),
+    ):
         if faulty.any():
             row, column = np.argwhere(faulty)[0]
             place = f"row {table.rows[row]}, {name_column(table.names, column)}"

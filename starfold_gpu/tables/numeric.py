@@ -28,7 +28,10 @@ def _as_floats(column: np.ma.MaskedArray, title: str) -> np.ndarray:
         raise TypeError(f"{title} holds {kind}; real numbers are needed")
     if column.dtype.kind in "iu" and column.count():
         low, high = int(column.min()), int(column.max())
-        if 0 < (high - low) * _EXACT_INTEGERS < 1024 * max(high, -low) and max(high, -low) > _EXACT_INTEGERS:
+        if (
+            0 < (high - low) * _EXACT_INTEGERS < 1024 * max(high, -low)
+            and max(high, -low) > _EXACT_INTEGERS
+        ):
             raise ValueError(f"{title} varies by too little for float64: subtract {low} from it")
     return column.astype(np.float64).filled(np.nan)
 
@@ -38,10 +41,20 @@ def _frame_columns(frame: Any) -> list[np.ma.MaskedArray]:
     return [np.ma.array(series.to_numpy(), mask=series.isna()) for _, series in frame.items()]
 
 
+def _arrow_column(column: Any) -> np.ma.MaskedArray:
+    return np.ma.array(column.to_numpy(), mask=column.is_null().to_numpy())
+
+
 def as_numbers(data: Any, title: str) -> tuple[np.ndarray, list[str] | None]:
     """A new C-ordered matrix, and the columns' names if `data` has any."""
     if hasattr(data, "iloc") and data.ndim == 2:
         columns, names, shape = _frame_columns(data), list(map(str, data.columns)), data.shape
+    elif hasattr(data, "column_names"):
+        columns, names, shape = (
+            list(map(_arrow_column, data.columns)),
+            data.column_names,
+            data.shape,
+        )
     else:
         try:
             # Lists stay objects, or one word among them would turn every number into text.

@@ -1,0 +1,100 @@
+"""Small kernels that bring out what the package's helpers compute on the way."""
+
+from typing import Annotated
+
+import numpy as np
+
+from starfold_gpu.engines.language import F32, F64, I32, I64, f32, f64, kernel, load, store
+from starfold_gpu.fitting.arithmetic import decay, key_row, log, normal, uniform
+from starfold_gpu.fitting.forces import attraction, load_curve, repulsion
+from starfold_gpu.fitting.fuzzy import Memberships, calibrate, edge_weight
+from starfold_gpu.fitting.graph import NO_EDGE, Graphs, edge_at, edge_count
+from starfold_gpu.method.vote import vote
+
+
+def split_keys(keys):
+    return (keys >> 32).astype(np.int32).view(np.float32), keys & 0xFFFFFFFF
+
+
+@kernel()
+def _vote(
+    _: int,
+    query: int,
+    labels: Annotated[I32, "row"],
+    voters: Annotated[I64, "query rank"],
+    winners: Annotated[I32, "query"],
+):
+    winners[query] = vote(labels, voters[query])[0]
+
+
+def votes(engine, labels, voters):
+    winners = engine.empty((len(voters),), "i4")
+    arguments = engine.upload(labels, "i4"), engine.upload(voters, "i8"), winners
+    engine.launch(_vote, (1, len(voters)), *arguments)
+    return engine.download(winners)
+
+
+@kernel()
+def _count_edges(_: int, row: int, graphs: Graphs, reach: int, dense: Annotated[I32, "row row"]):
+    for index in range(edge_count(graphs, 0, row, reach)):
+        key = edge_at(graphs, 0, row, reach, index)
+        if key != NO_EDGE:
+            dense[row, key_row(key)] += 1
+
+
+def adjacency(engine, graphs, reach):
+    dense = engine.full((graphs.outgoing.shape[1],) * 2, 0, "i4")
+    engine.launch(_count_edges, (1, dense.shape[0]), graphs, reach, dense)
+    return engine.download(dense)
+
+
+@kernel()
+def _weigh_edges(
+    _: int, row: int, graphs: Graphs, memberships: Memberships, dense: Annotated[F32, "row row"]
+):
+    reach = memberships.reach[0] + 0
+    for index in range(edge_count(graphs, 0, row, reach)):
+        key = edge_at(graphs, 0, row, reach, index)
+        if key != NO_EDGE:
+            dense[row, key_row(key)] += edge_weight(memberships, 0, row, key)
+
+
+def fuzzy_weights(engine, graphs, n_neighbors):
+    dense = engine.full((graphs.outgoing.shape[1],) * 2, 0, "f4")
+    memberships = calibrate(engine, graphs, [0], [n_neighbors - 1])
+    engine.launch(_weigh_edges, (1, dense.shape[0]), graphs, memberships, dense)
+    return engine.download(dense)
+
+
+@kernel()
+def _apply_arithmetic(_: int, i: int, x: Annotated[F64, "item"], out: Annotated[F64, "kind item"]):
+    out[0, i] = log(x[i])
+    out[1, i] = f64(decay(f32(x[i])))
+    out[2, i] = uniform(7, 1, i)
+    out[3, i] = normal(7, 1, i)
+
+
+def arithmetic(engine, x):
+    out = engine.empty((4, len(x)), "f8")
+    engine.launch(_apply_arithmetic, (1, len(x)), engine.upload(x, "f8"), out)
+    return dict(zip(("log", "decay", "uniform", "normal"), engine.download(out), strict=True))
+
+
+@kernel(lanes=16)
+def _apply_forces(
+    _: int,
+    first: int,
+    squared: Annotated[F32, "item"],
+    terms: Annotated[F32, "term"],
+    out: Annotated[F32, "kind item"],
+):
+    curve = load_curve(terms)
+    store(out[0], first, attraction(load(squared, first), curve))
+    store(out[1], first, repulsion(load(squared, first), curve))
+
+
+def forces(engine, squared, terms):
+    out = engine.empty((2, len(squared)), "f4")
+    arguments = engine.upload(squared, "f4"), engine.upload(terms, "f4"), out
+    engine.launch(_apply_forces, (1, len(squared)), *arguments)
+    return engine.download(out)

@@ -1,0 +1,105 @@
+"""Core distances, the spanning tree and its groups against SciPy and the hdbscan package."""
+
+import numpy as np
+import pytest
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score
+
+from starfold_gpu.fitting.core_distances import core_distances
+from starfold_gpu.fitting.groups import by_size, cut_tree, sorted_edges
+from starfold_gpu.fitting.reachability import span_layouts
+from starfold_gpu.fitting.tree import build_trees
+from starfold_gpu.method.agreement import compare
+from tests.helpers import assert_close, same_partition
+
+
+def clumps(seed, rows=420):
+    generator = np.random.default_rng(seed)
+    dims = generator.integers(2, 11)
+    centres, widths = generator.normal(size=(7, dims)) * 4, generator.uniform(0.2, 1.5, (7, 1))
+    own = generator.integers(0, 7, rows)
+    return (centres[own] + widths[own] * generator.normal(size=(rows, dims))).astype(np.float32)
+
+
+def our_edges(engine, points, min_samples):
+    (tree,) = span_layouts(engine, engine.upload(points[None], "f4"), [min_samples])
+    return sorted_edges(tree)
+
+
+def oracle(points, size, samples, method):
+    import hdbscan
+
+    options = {"cluster_selection_method": method, "algorithm": "generic"}
+    model = hdbscan.HDBSCAN(size, samples, gen_min_span_tree=True, **options)
+    return model.fit(points.astype(float))
+
+
+@pytest.mark.parametrize("spread", [1, 3, 300])
+def test_core_distances_are_exact_at_every_rank(engine, spread):
+    points = np.random.default_rng(spread).integers(-spread, spread + 1, (333, 3))
+    samples = [1, 2, 14, 15, 16, 17, 30, 31, 32, 33, 100, 331, 332, 1023]
+    trees = build_trees(engine, engine.upload([points] * len(samples), "f4"))
+    ascending = np.sort(cdist(points, points, "sqeuclidean"))
+    found, rows = (
+        engine.download(core_distances(engine, trees, samples)),
+        engine.download(trees.rows),
+    )
+    assert np.array_equal(found, ascending[rows, np.minimum(samples, 332)[:, None]])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_tree_is_the_unique_one_under_ties(engine, seed):
+    generator = np.random.default_rng(seed)
+    rows, samples = generator.integers(3, 260), int(generator.integers(1, 25))
+    points = generator.integers(0, 9, (rows, 2)) + 40 * generator.integers(0, 3, (rows, 1))
+    squared = cdist(points, points, "sqeuclidean")
+    core = np.sort(squared)[:, min(samples, rows - 1)]
+    weights = np.maximum(squared, np.maximum.outer(core, core))
+    strict = np.triu(weights * rows**2 + np.arange(rows**2).reshape(rows, rows), 1)
+    expected = minimum_spanning_tree(strict).tocoo()
+    order = np.argsort(expected.data)
+    lows, highs, found = our_edges(engine, points, samples)
+    assert np.array_equal([lows, highs], [expected.row[order], expected.col[order]])
+    assert np.array_equal(found, weights[lows, highs])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("size", "method"), [(2, "eom"), (5, "leaf"), (12, "eom"), (300, "leaf")])
+def test_groups_match_hdbscan_at_one_sample(engine, seed, size, method):
+    points = clumps(seed)
+    lows, highs, squared = our_edges(engine, points, 1)
+    labels, strengths = cut_tree(lows, highs, np.sqrt(squared), size, method)
+    expected = oracle(points, size, 1, method)
+    assert same_partition(labels, expected.labels_)
+    assert_close(strengths, expected.probabilities_, "float32")
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("size", "samples"), [(5, 5), (20, 7), (40, 40)])
+@pytest.mark.parametrize("method", ["eom", "leaf"])
+def test_weight_and_condensing_match_hdbscan_above_that(cpu, seed, size, samples, method):
+    points = clumps(seed)
+    expected = oracle(points, size, samples, method)
+    linkage = expected.single_linkage_tree_.to_numpy()
+    assert_close(np.sqrt(our_edges(cpu, points, samples)[2]), linkage[:, 2], "float32")
+    members = list(range(len(points)))  # a row of each node turns its merges back into edges
+    for left, *_ in linkage:
+        members.append(members[int(left)])
+    lows, highs = np.array(members)[linkage[:, :2].astype(int)].T.copy()
+    labels, strengths = cut_tree(lows, highs, linkage[:, 2], size, method)
+    assert same_partition(labels, expected.labels_)
+    assert_close(strengths, expected.probabilities_, "float32")
+
+
+def test_groups_are_numbered_largest_first():
+    assert by_size(np.array([7, -1, 2, 7, 4, 4, 7])).tolist() == [0, -1, 2, 0, 1, 1, 0]
+
+
+def test_agreement_is_scikit_learns_index_where_products_pass_64_bits(cpu):
+    generator = np.random.default_rng(0)
+    first = generator.integers(-1, 3, 400_000)
+    second = np.where(generator.random(len(first)) < 0.7, first, generator.integers(-1, 9, 400_000))
+    joint = (first >= 0) & (second >= 0)
+    expected = adjusted_rand_score(first[joint], second[joint]), joint.mean()
+    assert_close(compare(cpu, first[None], second)[0], expected, "float64")
