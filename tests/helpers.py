@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -30,6 +31,10 @@ QUICK = starfold.Config(
 
 # By the precision that a stage computes in, relative to values of order 1.
 TOLERANCE = {"float32": 1e-6, "float64": 1e-12}
+
+
+def quick(**changes):
+    return dataclasses.replace(QUICK, **changes)
 
 
 def assert_close(found, expected, precision):

@@ -82,10 +82,7 @@ def test_curve_and_forces_match_umap(engine, min_dist):
     pull, push = probes.forces(engine, squared, curve_terms(min_dist))
     similarity = 1 / (1 + a * squared**b)
     np.testing.assert_allclose(pull, 2 * a * b * squared ** (b - 1) * similarity, rtol=0.005)
-    unbounded, bound = 2 * b / (0.001 + squared) * similarity, 6 / np.sqrt(squared)
-    free = unbounded < 0.95 * bound
-    np.testing.assert_allclose(push[free], unbounded[free], rtol=0.005)
-    np.testing.assert_allclose(push, np.minimum(unbounded, bound), rtol=0.04)
+    np.testing.assert_allclose(push, 2 * b / (0.01 + squared) * similarity, rtol=0.005)
 
 
 def test_elementary_functions_and_random_numbers(engine):

@@ -203,7 +203,7 @@ def test_consensus(engine):
         )
         size, context = case.in_min_cluster_size, Context(engine, None, config, case.in_seed)
         params = starfold.Params(min_cluster_size=size, selection_method=case.in_method)
-        found = check_consensus(context, case.in_labels, case.in_world_labels, params)
+        found = check_consensus(context, case.in_labels, case.in_world_labels, params, case.in_seed)
         for name in ("rows", "subsampled", "n_rows", "bytes_used"):
             assert np.array_equal(getattr(found, name), getattr(case, f"out_{name}"))
         for name in ("within_association", "between_association", "contrast"):

@@ -1,13 +1,17 @@
 """A stand-in for CuPy's device memory. It offers only what the engine uses, refuses what CuPy
 refuses, poisons fresh memory, and counts bytes, launches and synchronisations."""
 
+import ctypes
+import time
 import weakref
 from collections import Counter
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
 
 from bench.emulator.host_build import run_on_host
+from starfold_gpu.engines.numba_code import compile_kernel
 
 POISON = 0xA5
 MAX_BLOCKS, MAX_BLOCK = 2**31 - 1, 1024
@@ -33,7 +37,22 @@ class DeviceArray:
 
     def fill(self, value: float) -> None:
         self._device.counts["launches"] += 1
-        self._memory.fill(value)
+        with self._device.working():
+            self._memory.fill(value)
+
+    def astype(self, dtype, order: str, copy: bool) -> "DeviceArray":
+        if self.dtype == dtype and self.flags.c_contiguous and not copy:
+            return self
+        converted = self._device.empty(self.shape, dtype)
+        self._device.copyto(converted, self)
+        return converted
+
+    def reshape(self, *shape: int) -> "DeviceArray":
+        return DeviceArray(self._device, self._memory.reshape(shape), self)
+
+    @property
+    def __cuda_array_interface__(self) -> dict:
+        return self._memory.__array_interface__
 
     def get(self) -> np.ndarray:
         self._device.counts.update(synchronisations=1, bytes_to_host=self._memory.nbytes)
@@ -47,22 +66,42 @@ def _on_device(array: DeviceArray) -> np.ndarray:
     return array._memory
 
 
-class Device:
-    """`memory` is what it has; it reports `claimed`, as when another program takes the rest."""
+def _run_with_numba(kernel, dims: int, step: int, entries: int, items: int, *words: int) -> None:
+    block, stop = ((step, step + 1), (0, entries), (0, items)), ctypes.c_int32(0)
+    compile_kernel(kernel, dims)(*block, np.array(words, np.int64), ctypes.addressof(stop))
 
-    def __init__(self, memory: int = 2**33, claimed: int | None = None, sanitize: bool = False):
-        self.memory, self._claimed, self._sanitize = memory, claimed or memory, sanitize
+
+class Device:
+    """`memory` is what it has; it reports `claimed`, as when another program takes the rest.
+
+    With `fast`, launches run the CPU's code in place of the CUDA text, so that whole runs on real
+    tables can be counted.
+    """
+
+    def __init__(
+        self, memory: int = 2**33, claimed: int = 0, sanitize: bool = False, fast: bool = False
+    ):
+        self.memory, self._claimed = memory, claimed or memory
+        self._sanitize, self._fast = sanitize, fast
+        self.seconds = 0.0  # spent on what a GPU would do
         self.used = self.peak = 0
         self.counts: Counter[str] = Counter()
         self.downloads: list[tuple[np.dtype, tuple[int, ...]]] = []
         self.kernels: set[str] = set()
+
+    @contextmanager
+    def working(self):
+        began = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - began
 
     def empty(self, shape, dtype) -> DeviceArray:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         if self.used + size > self.memory:
             self.counts["out_of_memory"] += 1
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
-        array = DeviceArray(self, np.full(size, POISON, np.uint8).view(dtype).reshape(shape))
+        with self.working():
+            array = DeviceArray(self, np.full(size, POISON, np.uint8).view(dtype).reshape(shape))
         self.used += size
         self.peak = max(self.peak, self.used)
         weakref.finalize(array, self._release, size)
@@ -72,6 +111,8 @@ class Device:
         self.used -= size
 
     def asarray(self, values: np.ndarray) -> DeviceArray:
+        if isinstance(values, DeviceArray):
+            return values
         array = self.empty(values.shape, values.dtype)
         array._memory[...] = values
         self.counts["bytes_to_device"] += values.nbytes
@@ -79,13 +120,15 @@ class Device:
 
     def copyto(self, target: DeviceArray, source: DeviceArray) -> None:
         self.counts["launches"] += 1
-        np.copyto(_on_device(target), _on_device(source))
+        with self.working():
+            np.copyto(_on_device(target), _on_device(source))
 
     def sort(self, array: DeviceArray, axis: int) -> DeviceArray:
         self.counts["sorts"] += 1
         ordered = self.empty(array.shape, array.dtype)
         self.empty((2, *array.shape), np.int64)  # about what Thrust's segmented sort works in
-        ordered._memory[...] = np.sort(_on_device(array), axis, kind="stable")
+        with self.working():
+            ordered._memory[...] = np.sort(_on_device(array), axis)
         return ordered
 
     def compile(self, kernel, dims: int, _device: int):
@@ -94,8 +137,12 @@ class Device:
                 raise RuntimeError("CUDA_ERROR_INVALID_VALUE: invalid argument")
             self.counts["launches"] += 1
             self.kernels.add(kernel.name)
-            words = [a if type(a) is np.int64 else _on_device(a).ctypes.data for a in arguments]
-            run_on_host(kernel, dims, grid[0], block[0], words, sanitize=self._sanitize)
+            with self.working():
+                words = [a if type(a) is np.int64 else _on_device(a).ctypes.data for a in arguments]
+                if self._fast:
+                    _run_with_numba(kernel, dims, *words)
+                else:
+                    run_on_host(kernel, dims, grid[0], block[0], words, sanitize=self._sanitize)
 
         return launch
 
@@ -107,10 +154,13 @@ class Device:
             free_all_blocks=lambda: None,
         )
         runtime = SimpleNamespace(
-            getDevice=lambda: 0, memGetInfo=lambda: (self._claimed - self.used, self._claimed)
+            getDevice=lambda: 0,
+            deviceSynchronize=lambda: self.counts.update(synchronisations=1),
+            memGetInfo=lambda: (self._claimed - self.used, self._claimed),
         )
         return SimpleNamespace(
             **{name: getattr(self, name) for name in ("empty", "asarray", "copyto", "sort")},
             get_default_memory_pool=lambda: pool,
             cuda=SimpleNamespace(runtime=runtime),
+            from_dlpack=lambda lender: lender.array,
         )

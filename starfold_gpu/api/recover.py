@@ -75,7 +75,9 @@ def recover(
             worlds = weigh_refits(device, answer.labels, refits, measured=measured, began=began)
 
         with stages.running("consensus", "Checking the consensus", 0):
-            consensus = check_consensus(context, answer.labels, worlds.world_labels, deployed)
+            consensus = check_consensus(
+                context, answer.labels, worlds.world_labels, deployed, context.seed(Stream.CHECKS)
+            )
 
         with stages.running("null", "Calibrating", 0):
             null = not_run(search, config)

@@ -15,14 +15,15 @@ from starfold_gpu.engines.language import (
     i32,
 )
 
-STRONGEST_PUSH = 6.0  # UMAP bounds each axis of a gradient by 4; this bounds its length
+# UMAP softens a push by 0.001 and then clips each axis at 4. Softening by more bounds it too,
+# at about 10, with no clip to compute.
+SOFTENING = np.float32(0.01)
 
 _MANTISSA, _EXPONENT, _ONE = np.int32(0x007FFFFF), np.int32(0x7F800000), np.int32(0x3F800000)
 _OCTAVE = 2.0**23  # of a float32's bits
 # On [1, 2], log2(m) is m - 1 plus this cubic, to within 0.001.
 _LOG_BOW = np.convolve(np.convolve([1, -1], [-1, 2]), [-0.1592, 0.5821])
 _EXP_BOW = np.float32(0.3397)  # 2^(m - 1) is about m - bow * (m - 1) * (2 - m)
-_INVERSE_ROOT = np.int32(0x5F37642F) + np.int32(np.log2(STRONGEST_PUSH) * _OCTAVE)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -79,8 +80,6 @@ def attraction(squared: Lanes, curve: Curve) -> Lanes:
 
 @device_function
 def repulsion(squared: Lanes, curve: Curve) -> Lanes:
-    """The gradient of log(1 - similarity), per unit of separation, softened and bounded."""
-    softened = squared + f32(0.001)
-    force = f32(2) * curve[0] / fma(softened, odds(squared, curve), softened)
-    bound = bits_float(_INVERSE_ROOT - (float_bits(squared) >> i32(1)))  # over d, to within 4%
-    return min(force, bound)
+    """The gradient of log(1 - similarity), per unit of separation, softened."""
+    softened = squared + SOFTENING
+    return f32(2) * curve[0] / fma(softened, odds(squared, curve), softened)

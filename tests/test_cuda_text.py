@@ -1,0 +1,93 @@
+"""The checks of GPU code that need no GPU. None of them proves a launch on a device."""
+
+import ctypes
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.helpers import all_kernels, require_cuda_tools, run_python
+
+HOT = ("run_epoch", "collect_nearest", "select_core_distances", "find_foreign", "fill_slots")
+
+
+@pytest.fixture(autouse=True)
+def _cuda_tools():
+    require_cuda_tools()
+
+
+def assembler_report(kernel, dims, architecture):
+    from cupy.cuda import nvrtc
+
+    from starfold_gpu.engines.cuda_code import OPTIONS
+    from starfold_gpu.engines.cuda_text import cuda_text
+
+    program = nvrtc.createProgram(cuda_text(kernel, dims), "kernel.cu", (), ())
+    try:
+        verbose = (f"-arch=sm_{architecture}", "--ptxas-options=-v", "--no-cache")
+        nvrtc.compileProgram(program, OPTIONS + verbose)
+        assert nvrtc.getCUBIN(program).startswith(b"\x7fELF")
+        return nvrtc.getProgramLog(program)
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+@pytest.mark.parametrize("architecture", ["80", "90"])
+def test_every_kernel_compiles_and_none_spills(architecture):
+    kernels = all_kernels()
+    assert set(HOT) <= {kernel.name for kernel in kernels}
+    for kernel in kernels:
+        for dims in (2, 7, 10) if kernel.name == "run_epoch" else (0,):
+            report = assembler_report(kernel, dims, architecture)
+            assert re.findall(r"(\d+) bytes spill", report) == ["0", "0"], kernel.name
+            if kernel.name in HOT:
+                assert " 0 bytes stack frame" in report, kernel.name
+
+
+def test_compiled_kernels_are_cached(tmp_path, monkeypatch):
+    from starfold_gpu.engines.cuda import write_numbers
+    from starfold_gpu.engines.cuda_code import build_cubin
+
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    path = build_cubin(write_numbers, 0, "90")
+    written = path.stat()
+    assert path.read_bytes().startswith(b"\x7fELF") and b"launch_write_numbers" in path.read_bytes()
+    assert build_cubin(write_numbers, 0, "90").stat().st_ino == written.st_ino
+    assert build_cubin(write_numbers, 0, "80") != path
+
+
+def test_every_kernel_gives_the_cpus_bits_under_address_sanitizer():
+    command = ["g++", "-print-file-name=libasan.so"]
+    sanitizer = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    finished = run_python(
+        "from bench.emulator import emulated_gpu\n"
+        "from bench.stage_checks import CHECKS, check\n"
+        "with emulated_gpu(sanitize=True) as device:\n"
+        "    for name in CHECKS:\n"
+        "        assert (difference := check(name, 'cupy')) is None, difference\n"
+        "print(*device.kernels)",
+        LD_PRELOAD=f"{sanitizer} libstdc++.so.6",
+        ASAN_OPTIONS="detect_leaks=0",
+    )
+    assert set(finished.stdout.split()) == {kernel.name for kernel in all_kernels()}
+
+
+def test_offsets_pass_2_to_the_31():
+    """The arrays' addresses are shifted back, so that only their far end has to exist."""
+    from bench.emulator.host_build import run_on_host
+    from starfold_gpu.engines.numba_code import compile_kernel
+    from starfold_gpu.fitting.tree import number_rows
+
+    entries, rows = 2**25 + 3, 128
+    stop = ctypes.c_int32(0)
+    for device in ("cuda", "cpu"):
+        last = np.full(rows, -1, np.int32)
+        array = [last.ctypes.data - 4 * (entries - 1) * rows, entries, rows]
+        if device == "cuda":
+            threads = range((entries - 1) * rows, entries * rows)
+            run_on_host(number_rows, 0, entries, rows, [0, entries, rows, *array], only=threads)
+        else:
+            block = (0, 1), (entries - 1, entries), (0, rows)
+            compile_kernel(number_rows, 0)(*block, np.array(array), ctypes.addressof(stop))
+        assert np.array_equal(last, np.arange(rows))

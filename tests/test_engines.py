@@ -1,0 +1,97 @@
+"""Choosing an engine, saying why one cannot run, and behaving well in the user's process."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import starfold_gpu as starfold
+from starfold_gpu.engines import diagnosis
+from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.engines.diagnosis import Driver
+from starfold_gpu.fitting.tree import number_rows
+from tests.helpers import ROOT, blobs, run_python
+
+
+def machine(monkeypatch, driver, builds):
+    monkeypatch.setattr(diagnosis, "find_driver", lambda: driver)
+    monkeypatch.setattr(diagnosis, "installed_version", builds.get)
+
+
+@pytest.mark.parametrize(
+    ("driver", "builds", "words"),
+    [
+        (Driver(11, 0), {"cupy-cuda12x": "14.2"}, "too old.*525"),
+        (Driver(12, 803), {}, "CUDA error 803"),
+        (Driver(12, 0), {}, "not installed.*cupy-cuda12x"),
+        (Driver(12, 0), {"cupy-cuda13x": "14.2"}, "wrong build.*uninstall -y cupy-cuda13x.*12x"),
+        (Driver(13, 0), {"cupy-cuda12x": "14.2", "cupy-cuda13x": "14.2"}, "several CuPy builds"),
+        (Driver(13, 0), {"cupy-cuda13x": "13.6"}, "version 13.6"),
+    ],
+)
+def test_an_unusable_gpu_is_explained(monkeypatch, driver, builds, words):
+    machine(monkeypatch, driver, builds)
+    with pytest.warns(RuntimeWarning, match=words), open_engine("auto", 1) as engine:
+        assert engine.name == "cpu"
+    with pytest.raises(ImportError, match=words):
+        starfold.fit(blobs()[0], starfold.Params(), engine="cupy")
+
+
+def test_a_missing_nvrtc_is_explained(monkeypatch):
+    cuda = pytest.importorskip("cupy.cuda")
+
+    def absent():
+        raise RuntimeError("libnvrtc.so.13: cannot open shared object file")
+
+    machine(monkeypatch, Driver(13, 0), {"cupy-cuda13x": "14.2"})
+    monkeypatch.setattr(cuda.nvrtc, "getVersion", absent)
+    assert "NVRTC" in diagnosis.cupy_problem().cause and "[ctk]" in diagnosis.cupy_problem().remedy
+
+
+@pytest.mark.filterwarnings("error")
+def test_with_no_gpu_auto_is_the_cpu(monkeypatch):
+    machine(monkeypatch, Driver(13, 100), {})
+    with open_engine("auto", None) as engine:
+        assert engine.name == "cpu"
+
+
+def test_a_launch_refuses_the_wrong_array(engine):
+    with pytest.raises(TypeError, match="order must be int32"):
+        engine.launch(number_rows, (2, 2), engine.empty((2, 2), "i8"))
+
+
+def test_importing_and_running_change_no_global_state():
+    run_python(
+        "import sys, os, random, threading, numpy as np\n"
+        "state = lambda: (dict(os.environ), random.getstate(), np.geterr(),\n"
+        "    np.random.get_state()[1].tolist(), threading.active_count())\n"
+        "before = state()\n"
+        "import starfold_gpu as s\n"
+        "assert not {'numba', 'optuna', 'scipy'} & set(sys.modules)\n"
+        "s.fit(np.random.default_rng(0).normal(size=(60, 2)), s.Params(), engine='cpu')\n"
+        "assert not {'cupy', 'cuml', 'umap', 'hdbscan'} & set(sys.modules)\n"
+        "assert state() == before"
+    )
+
+
+@pytest.mark.parametrize("rows", [6000, 300_000])
+def test_ctrl_c_stops_a_run(result, rows):
+    """Uninterrupted, these runs take from half a minute to many."""
+    code = (
+        "import starfold_gpu as s, numpy as np\n"
+        f"x = np.random.default_rng(0).normal(size=({rows}, 8)); s.recover; print(flush=True)\n"
+        "s.recover(x, engine='cpu')"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    command = [sys.executable, "-c", code]
+    with subprocess.Popen(command, cwd=ROOT, preexec_fn=restore, **pipes) as process:
+        process.stdout.readline()
+        time.sleep(4)
+        process.send_signal(signal.SIGINT)
+        try:
+            assert b"KeyboardInterrupt" in process.communicate(timeout=15)[1]
+        finally:
+            process.kill()

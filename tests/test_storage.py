@@ -1,0 +1,135 @@
+"""Saved runs: the CPU Starfold's format, atomic saving, and damage."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+import starfold_gpu as starfold
+from bench.identity import first_difference
+from starfold_gpu.results import storage
+from tests.helpers import shared
+
+
+def document(folder):
+    return json.loads((folder / "result.json").read_text())
+
+
+def reseal(folder):
+    names = ("result.json", "arrays.npz")
+    digests = {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in names}
+    (folder / "manifest.json").write_text(json.dumps(digests))
+
+
+def key_paths(value, path=""):
+    if isinstance(value, dict):
+        return {
+            p for key in value for p in {f"{path}/{key}", *key_paths(value[key], f"{path}/{key}")}
+        }
+    return key_paths(value[0], path) if isinstance(value, list) and value else set()
+
+
+@pytest.fixture
+def folder(result, tmp_path):
+    return starfold.save(result, tmp_path / "run")
+
+
+def test_a_result_comes_back_whole(result, folder):
+    loaded = starfold.load(folder)
+    assert first_difference(result, loaded) is None
+    assert loaded.provenance == result.provenance
+
+
+@pytest.mark.parametrize("name", ["digits_run", "small_run"])
+def test_the_cpu_starfolds_runs_load_and_survive_a_save(name, tmp_path):
+    original = shared("reference", name)
+    loaded = starfold.load(original)
+    saved = starfold.save(loaded, tmp_path)
+    assert first_difference(loaded, starfold.load(saved)) is None
+    assert document(saved) == document(original)
+    with np.load(original / "arrays.npz") as theirs, np.load(saved / "arrays.npz") as ours:
+        assert sorted(theirs) == sorted(ours)
+        for member in theirs:
+            np.testing.assert_array_equal(ours[member], theirs[member], strict=True)
+    assert loaded.n_groups == loaded.labels.max() + 1 == loaded.support.shape[1]
+    assert f"{loaded.n_groups} groups" in starfold.summary(loaded)
+
+
+def test_we_save_all_that_the_cpu_starfold_saves(folder):
+    theirs = shared("reference", "digits_run")
+    wanted = {path for path in key_paths(document(theirs)) if "/libraries/" not in path}
+    assert wanted <= key_paths(document(folder))
+    assert document(folder)["format"] == "starfold-result-2"
+    assert sorted(os.listdir(folder)) == ["arrays.npz", "manifest.json", "result.json"]
+    with np.load(theirs / "arrays.npz") as expected, np.load(folder / "arrays.npz") as found:
+        for name in expected:
+            assert (found[name].dtype, found[name].ndim) == (
+                expected[name].dtype,
+                expected[name].ndim,
+            )
+
+
+def test_nothing_is_replaced_unasked(result, folder):
+    (folder / "notes.txt").write_text("mine")
+    other = dataclasses.replace(result, strengths=result.strengths / 2)
+    with pytest.raises(FileExistsError, match="overwrite"):
+        starfold.save(other, folder)
+    assert np.array_equal(starfold.load(folder).strengths, result.strengths)
+    starfold.save(other, folder, overwrite=True)
+    assert np.array_equal(starfold.load(folder).strengths, other.strengths)
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("call", "survivals"), [*(("fsync", n) for n in range(3)), *(("replace", n) for n in range(3))]
+)
+def test_an_interrupted_save_leaves_one_whole_run(result, folder, monkeypatch, call, survivals):
+    other, real = dataclasses.replace(result, strengths=result.strengths / 2), getattr(os, call)
+    left = iter(range(survivals))
+
+    def failing(*arguments):
+        if next(left, None) is None:
+            raise OSError("No space left on device")
+        real(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(storage.os, call, failing)
+        starfold.save(other, folder, overwrite=True)
+    expected = result if call == "fsync" else other
+    assert first_difference(starfold.load(folder), expected) is None
+
+
+@pytest.mark.parametrize("name", storage.FILES)
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_truncated_run_is_refused(folder, name, kept):
+    os.truncate(folder / name, int(kept * (folder / name).stat().st_size))
+    with pytest.raises(ValueError, match=r"checksum|damaged"):
+        starfold.load(folder)
+    if name != "manifest.json":
+        reseal(folder)
+        with pytest.raises(ValueError, match=r"cannot be loaded|damaged"):
+            starfold.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [({"format": "other"}, "format"), ({"flags": []}, "flags"), ({"params": {}}, "lacks")],
+)
+def test_an_edited_run_is_refused(folder, change, words):
+    (folder / "result.json").write_text(json.dumps(document(folder) | change))
+    reseal(folder)
+    with pytest.raises(ValueError, match=words):
+        starfold.load(folder)
+
+
+def test_a_missing_run_or_file_is_named(folder):
+    (folder / "arrays.npz").unlink()
+    with pytest.raises(ValueError, match=r"arrays\.npz"):
+        starfold.load(folder)
+    shutil.rmtree(folder)
+    with pytest.raises(FileNotFoundError):
+        starfold.load(folder)
