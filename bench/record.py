@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from starfold_gpu.engines.diagnosis import installed_version
-from starfold_gpu.engines.engine import usable_cores
+from starfold_gpu.engines.host import usable_cores
 from starfold_gpu.results.provenance import library_versions
 
 RESULTS = Path("bench-results")

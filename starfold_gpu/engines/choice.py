@@ -6,9 +6,10 @@ import warnings
 import starfold_gpu.checks as checks
 from starfold_gpu.engines import diagnosis
 from starfold_gpu.engines.cpu import CpuEngine
-from starfold_gpu.engines.engine import Engine, usable_cores
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.host import usable_cores
 
-ENGINES = ("auto", "cpu", "cupy")
+ENGINES = ("auto", "cpu", "cupy", "cuml")
 
 _log = logging.getLogger("starfold_gpu")
 
@@ -27,9 +28,13 @@ def open_engine(name: str, n_jobs: int | None) -> Engine:
     threads = _thread_count(n_jobs)
     if name == "cpu":
         return CpuEngine(threads)
-    problem = diagnosis.cupy_problem()
+    problem = diagnosis.cuml_problem() if name == "cuml" else diagnosis.cupy_problem()
     if name == "auto":
         _log.info("engine: %s", f"cpu, as {problem.cause}" if problem else "cupy")
+    if problem is None and name == "cuml":
+        from starfold_gpu.engines.cuml import CumlEngine
+
+        return CumlEngine(threads)
     if problem is None:
         from starfold_gpu.engines.cuda import CupyEngine
 

@@ -1,5 +1,6 @@
 """The "cpu" engine: NumPy arrays, and kernels compiled by Numba on a pool of threads."""
 
+import gc
 import itertools
 import math
 import threading
@@ -13,10 +14,13 @@ from numpy.typing import DTypeLike
 
 from starfold_gpu.engines import binding
 from starfold_gpu.engines.engine import Engine, Job, Outcome, Shape
+from starfold_gpu.engines.host import free_host_bytes
 from starfold_gpu.engines.language import Kernel, round_up
 from starfold_gpu.engines.numba_code import compile_kernel
 
-WORKING_BYTES = 256 * 2**20
+WORKING_BYTES = 256 * 2**20  # for each thread; larger jobs are shared among them
+HELD_BYTES = 128 * 2**20  # for each thread, in graphs and copies that wait their turn
+BUSY_ROWS = 50_000  # for each thread
 ITEMS_WORTH_A_BARRIER = 16_384  # below this, threads would mostly wait for each other's steps
 PIECES_PER_THREAD = 4
 CACHE_LINE = 64
@@ -37,17 +41,17 @@ class CpuEngine(Engine):
     """
 
     name = "cpu"
+    shares_host_memory = True
 
     def __init__(self, n_jobs: int) -> None:
         super().__init__(n_jobs)
-        self._caller = threading.get_ident()
         self._stop = np.zeros(1, np.int32)
         self._stop_address = self._stop.ctypes.data
         self._compiled: dict[tuple[Kernel, int], Callable[..., None]] = {}
 
-    def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
+    def close(self, wait: bool) -> None:
         self._stop[0] = 1
-        super().__exit__(error_type, *details)
+        super().close(wait)
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> np.ndarray:
         size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -96,7 +100,13 @@ class CpuEngine(Engine):
         self._check_not_stopped()
 
     def capacity(self, bytes_each: int) -> int:
-        return max(1, WORKING_BYTES // bytes_each)
+        return max(1, self.n_jobs * HELD_BYTES // bytes_each)
+
+    def free_bytes(self) -> int:
+        return free_host_bytes()
+
+    def stride(self, rows_each: int) -> int:
+        return self.n_jobs * max(1, BUSY_ROWS // rows_each)
 
     def in_batches(
         self,
@@ -117,8 +127,11 @@ class CpuEngine(Engine):
         done.set_result(function(*arguments))
         return done
 
+    def _release_spare_memory(self) -> None:
+        gc.collect()
+
     def _is_caller(self) -> bool:
-        return threading.get_ident() == self._caller
+        return not hasattr(self._own_thread, "marked")
 
     def _pieces(self) -> int:
         return self.n_jobs * PIECES_PER_THREAD if self._is_caller() and self.n_jobs > 1 else 1

@@ -1,7 +1,7 @@
 """The "cupy" engine: CuPy arrays, and kernels compiled by NVRTC."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Annotated, Any
 
@@ -11,13 +11,14 @@ from numpy.typing import DTypeLike
 
 from starfold_gpu.engines import binding
 from starfold_gpu.engines.cuda_code import build_cubin
-from starfold_gpu.engines.engine import Engine, Job, Outcome, Shape
+from starfold_gpu.engines.engine import Engine, Outcome, Shape
 from starfold_gpu.engines.language import I64, Kernel, kernel
 
 BLOCK = 128
 MEMORY_SHARE = 0.5  # of what is free: the pool fragments, and other programs share the card
 # More work than this in one batch fills no more of any card, and would put off Ctrl-C.
 LARGEST_BATCH_BYTES = 2**30
+BUSY_ROWS = 8_000_000
 
 
 @functools.cache
@@ -30,12 +31,16 @@ class CupyEngine(Engine):
     """Queues everything on the current stream. Only `download` waits for the device."""
 
     name = "cupy"
+    shares_host_memory = False
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> Any:
         return cupy.empty(shape, dtype)
 
     def upload(self, values: Any, dtype: DTypeLike) -> Any:
         return cupy.asarray(np.ascontiguousarray(values, dtype))
+
+    def adopt(self, array: Any) -> Any:
+        return array.astype(np.float64, order="C", copy=False).reshape(1, *array.shape)
 
     def download(self, array: Any) -> np.ndarray:
         return array.get()
@@ -67,33 +72,21 @@ class CupyEngine(Engine):
     def capacity(self, bytes_each: int) -> int:
         return max(1, int(min(MEMORY_SHARE * self.free_bytes(), LARGEST_BATCH_BYTES)) // bytes_each)
 
-    def in_batches(
-        self,
-        work: Callable[[Sequence[Job]], Sequence[Outcome]],
-        jobs: Sequence[Job],
-        bytes_each: int,
-    ) -> list[Outcome]:
-        outcomes: list[Outcome] = []
-        size = self.capacity(bytes_each)
-        while len(outcomes) < len(jobs):
-            batch = jobs[len(outcomes) : len(outcomes) + size]
-            try:
-                outcomes += work(batch)
-                continue
-            except MemoryError:  # CuPy's OutOfMemoryError is one, and so is a failed sort
-                size = len(batch) // 2
-            # Out here the exception is gone, and with it the arrays that its frames held.
-            cupy.get_default_memory_pool().free_all_blocks()
-            if size == 0:
-                raise MemoryError(
-                    f"one fit needs about {bytes_each / 2**20:,.1f} MiB more on the GPU, which "
-                    f"has {self.free_bytes() / 2**20:,.1f} MiB free. Free some, use fewer rows, "
-                    'or pass engine="cpu".'
-                )
-        return outcomes
+    def stride(self, rows_each: int) -> int:
+        return max(1, BUSY_ROWS // rows_each)
+
+    def _release_spare_memory(self) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
 
     def on_host(self, function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
         return self._threads.submit(function, *arguments)
+
+
+def borrow(data: Any) -> Any:
+    """Another library's GPU array as CuPy's, sharing its memory."""
+    if hasattr(data, "__cuda_array_interface__"):
+        return cupy.asarray(data)
+    return cupy.from_dlpack(data)
 
 
 @kernel()

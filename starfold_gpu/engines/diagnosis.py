@@ -95,3 +95,16 @@ def cupy_problem() -> Problem | None:
         return problem
     install = f'pip install "cupy-cuda{min(driver.cuda_major, 13)}x[ctk]>=14.2,<15"'
     return _build_problem(driver.cuda_major, install) or _runtime_problem(install)
+
+
+def cuml_problem() -> Problem | None:
+    if problem := cupy_problem():
+        return problem
+    driver = find_driver()
+    major = 12 if installed_version("cupy-cuda12x") or (driver and driver.cuda_major < 13) else 13
+    try:
+        importlib.import_module("starfold_gpu.engines.cuml").import_cuml()
+    except Exception as error:  # as with CuPy, of many types
+        cause = f"cuML cannot be imported ({type(error).__name__}: {str(error).strip()})"
+        return Problem(cause, f'pip install "cuml-cu{major}>=26.10,<27"')
+    return None

@@ -1,8 +1,8 @@
 """All that the rest of the package may ask of a device."""
 
-import os
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
@@ -14,31 +14,43 @@ from starfold_gpu.engines.language import Kernel
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 Shape = tuple[int, ...]
+# (points, (neighbours, distances), UMAP's arguments, HDBSCAN's) -> labels, strengths, layout
+LibraryFit = Callable[[Any, tuple[Any, Any], Mapping[str, Any], Mapping[str, Any]], Any]
 
 
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+class TooLargeError(MemoryError):
+    """Even the smallest piece of work does not fit."""
 
 
 class Engine(ABC):
     """Memory, sorting and kernel launches on one device. Use it in a `with` block.
 
-    Outside kernels, device arrays offer only `shape` and slices of their first axis.
+    Outside kernels, device arrays offer only `shape`, `fill`, `reshape` and slices of their first
+    axis.
     """
 
     name: str
+    shares_host_memory: bool
+    library_fit: LibraryFit | None = None  # set if the engine brings its own UMAP and HDBSCAN
 
     def __init__(self, n_jobs: int) -> None:
         self.n_jobs = n_jobs
-        self._threads = ThreadPoolExecutor(n_jobs, "starfold")
+        self._own_thread = threading.local()
+        marking = self._own_thread, "marked", True
+        self._threads = ThreadPoolExecutor(n_jobs, "starfold", setattr, marking)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        self._threads.shutdown(wait=error_type is None, cancel_futures=True)
+        self.close(wait=error_type is None)
+
+    @property
+    def memory_name(self) -> str:
+        return "memory" if self.shares_host_memory else "the GPU's memory"
+
+    def close(self, wait: bool) -> None:
+        self._threads.shutdown(wait, cancel_futures=True)
 
     @abstractmethod
     def empty(self, shape: Shape, dtype: DTypeLike) -> Any: ...
@@ -51,6 +63,10 @@ class Engine(ABC):
     @abstractmethod
     def upload(self, values: Any, dtype: DTypeLike) -> Any:
         """`values` as a C-ordered device array. It may share their memory: do not write to it."""
+
+    def adopt(self, array: Any) -> Any | None:
+        """A GPU array (row, column) as float64 (1, row, column), if this engine can use it."""
+        return None
 
     @abstractmethod
     def download(self, array: Any) -> np.ndarray: ...
@@ -69,17 +85,62 @@ class Engine(ABC):
         """Run `kernel` on a grid of (entries, items); `dims` becomes its constant `DIMS`."""
 
     @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @abstractmethod
+    def stride(self, rows_each: int) -> int:
+        """The fewest jobs of this size that keep the device busy."""
+
+    @abstractmethod
     def capacity(self, bytes_each: int) -> int:
         """How many things of this size to hold at once; at least one."""
 
-    @abstractmethod
+    def in_groups(
+        self,
+        work: Callable[[Sequence[Job]], Sequence[Outcome]],
+        jobs: Sequence[Job],
+        bytes_each: int,
+    ) -> list[Outcome]:
+        """Call `work` on slices of `jobs` in turn, and join what it returns.
+
+        A slice is as long as memory allows, and is halved if that runs out. The cuts must change
+        no result.
+        """
+        outcomes: list[Outcome] = []
+        size, last_try = self.capacity(bytes_each), False
+        while len(outcomes) < len(jobs):
+            group = jobs[len(outcomes) : len(outcomes) + size]
+            try:
+                outcomes += work(group)
+                last_try = False
+                continue
+            except MemoryError as error:  # CuPy's is one too, and so is a failed sort
+                if last_try and isinstance(error, TooLargeError):
+                    raise
+                if last_try:
+                    raise TooLargeError(self._shortage(bytes_each)) from None
+            # Out here the exception is gone, and with it the arrays that its frames held.
+            self._release_spare_memory()
+            size, last_try = max(1, len(group) // 2), len(group) == 1
+        return outcomes
+
     def in_batches(
         self,
         work: Callable[[Sequence[Job]], Sequence[Outcome]],
         jobs: Sequence[Job],
         bytes_each: int,
     ) -> list[Outcome]:
-        """Call `work` on slices of `jobs` and join what it returns. The cuts change no result."""
+        """As `in_groups`, for work that may run on several slices at once."""
+        return self.in_groups(work, jobs, bytes_each)
+
+    def _shortage(self, needed: int) -> str:
+        return (
+            f"one fit needs about {needed / 2**20:,.1f} MiB more of {self.memory_name}, and "
+            f"{self.free_bytes() / 2**20:,.1f} MiB are free. Free some, or use fewer rows."
+        )
+
+    @abstractmethod
+    def _release_spare_memory(self) -> None: ...
 
     @abstractmethod
     def on_host(self, function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:

@@ -12,6 +12,7 @@ from starfold_gpu.fitting.boruvka import SpanningTree
 from starfold_gpu.fitting.fuzzy import calibrate
 from starfold_gpu.fitting.groups import by_size, cut_tree, sorted_edges
 from starfold_gpu.fitting.layout import PULLS, SLOTS, count_epochs, count_seats, lay_out
+from starfold_gpu.fitting.library_fits import fit_with_library
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import Prepared
 from starfold_gpu.fitting.reachability import span_layouts
@@ -24,6 +25,7 @@ class Fit:
     labels: np.ndarray
     strengths: np.ndarray
     embedding: np.ndarray
+    neighbour_recall: float  # 1 if the neighbours were exact
 
     @property
     def n_groups(self) -> int:
@@ -55,13 +57,54 @@ def _refusal(params: Params, rows: int) -> FitError | None:
     return None
 
 
-def _finish(tree: SpanningTree, params: Params, twins: np.ndarray, layout: np.ndarray) -> Fit:
+def succeeded(outcomes: Sequence[Fit | FitError]) -> list[Fit]:
+    for outcome in outcomes:
+        if isinstance(outcome, FitError):
+            raise outcome
+    return [outcome for outcome in outcomes if isinstance(outcome, Fit)]
+
+
+def _as_fit(
+    prepared: Prepared, job: FitJob, labels: np.ndarray, strengths: np.ndarray, layout: np.ndarray
+) -> Fit:
+    twins, embedding = prepared.twins[job.subset], layout[:, : job.params.n_components].copy()
+    return Fit(by_size(labels[twins]), strengths[twins], embedding, prepared.recalls[job.subset])
+
+
+def _finish(prepared: Prepared, job: FitJob, tree: SpanningTree, layout: np.ndarray) -> Fit:
     lows, highs, squared = sorted_edges(tree)
-    labels, strengths = cut_tree(
-        lows, highs, np.sqrt(squared), params.min_cluster_size, params.selection_method
+    groups = cut_tree(
+        lows, highs, np.sqrt(squared), job.params.min_cluster_size, job.params.selection_method
     )
-    embedding = layout[:, : params.n_components].copy()
-    return Fit(by_size(labels[twins]), strengths[twins], embedding)
+    return _as_fit(prepared, job, *groups, layout)
+
+
+def _start_batch(
+    engine: Engine, prepared: Prepared, batch: Sequence[FitJob], keep_layouts: bool
+) -> list[Future[Fit]]:
+    """Run the device's part, and leave the host to finish each fit."""
+    no_layout = np.empty((prepared.rows, 0), np.float32)
+    if library_fit := engine.library_fit:
+        made = (fit_with_library(engine, library_fit, prepared, *job) for job in batch)
+        return [
+            engine.on_host(
+                _as_fit,
+                prepared,
+                job,
+                *map(engine.download, groups),
+                engine.download(layout) if keep_layouts else no_layout,
+            )
+            for job, (*groups, layout) in zip(batch, made, strict=True)
+        ]
+    sources, settings, seeds = map(list, zip(*batch, strict=True))
+    reaches = [min(setting.n_neighbors, prepared.rows) - 1 for setting in settings]
+    memberships = calibrate(engine, prepared.graphs, sources, reaches)
+    layouts = lay_out(
+        engine, prepared.graphs, prepared.starts, prepared.seating, memberships, settings, seeds
+    )
+    trees = span_layouts(engine, layouts, [setting.min_samples for setting in settings])
+    kept = engine.download(layouts) if keep_layouts else [no_layout] * len(batch)
+    return [engine.on_host(_finish, prepared, *fit) for fit in zip(batch, trees, kept, strict=True)]
 
 
 def run_fits(
@@ -76,19 +119,9 @@ def run_fits(
     rows = prepared.rows
 
     def work(batch: Sequence[FitJob]) -> list[Future[Fit]]:
-        sources, settings, seeds = map(list, zip(*batch, strict=True))
-        reaches = [min(setting.n_neighbors, rows) - 1 for setting in settings]
-        memberships = calibrate(engine, prepared.graphs, sources, reaches)
-        layouts = lay_out(
-            engine, prepared.graphs, prepared.starts, prepared.seating, memberships, settings, seeds
-        )
-        trees = span_layouts(engine, layouts, [setting.min_samples for setting in settings])
-        kept = engine.download(layouts) if keep_layouts else np.empty((len(batch), rows, 0), "f4")
+        started = _start_batch(engine, prepared, batch, keep_layouts)
         on_done(len(batch))
-        return [
-            engine.on_host(_finish, tree, job.params, prepared.twins[job.subset], layout)
-            for tree, job, layout in zip(trees, batch, kept, strict=True)
-        ]
+        return started
 
     # Widest first: batches then pad little, and threads finish on the short fits.
     possible = sorted(

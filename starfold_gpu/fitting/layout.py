@@ -164,19 +164,19 @@ def _load_point(point: Array, by_axis: Array, first: int) -> None:
 
 @device_function
 def _take_step(
-    own: Array, friend: Array, by_axis: Array, seat: int, rate: Lanes, curve: Curve
+    own: Array, neighbour: Array, by_axis: Array, seat: int, rate: Lanes, curve: Curve
 ) -> None:
     """All six forces are taken at one position, so that none has to wait for another."""
     stranger, pushes = local(DIMS, each_lane(f32(0))), local(PUSHES, each_lane(f32(0)))
     # Twice, as UMAP also moves a row when it is the far end of a sampled edge.
-    pull = f32(-2) * rate * attraction(_squared_distance(own, friend), curve)
+    pull = f32(-2) * rate * attraction(_squared_distance(own, neighbour), curve)
     for push in range(PUSHES):
         _load_point(stranger, by_axis, seat + push)
         pushes[push] = _squared_distance(own, stranger)
     for push in range(PUSHES):
         pushes[push] = rate * repulsion(pushes[push], curve)
     for axis in range(DIMS):
-        moved = fma(own[axis] - friend[axis], pull, own[axis])
+        moved = fma(own[axis] - neighbour[axis], pull, own[axis])
         for push in range(PUSHES):
             moved = fma(own[axis] - load(by_axis[axis], seat + push), pushes[push], moved)
         own[axis] = moved
@@ -186,15 +186,15 @@ def _take_step(
 def run_epoch(step: int, fit: int, first: int, schedule: Schedule, positions: Positions) -> None:
     now, curve = step & 1, load_curve(schedule.curves[fit])
     rate = load(schedule.paces[fit], first) * (f32(1) - f32(step) / f32(schedule.shifts.shape[1]))
-    own, friend = local(DIMS, each_lane(f32(0))), local(DIMS, each_lane(f32(0)))
+    own, neighbour = local(DIMS, each_lane(f32(0))), local(DIMS, each_lane(f32(0)))
     _load_point(own, positions.by_axis[fit, now], first)
     home = first if first < schedule.rows else first % schedule.rows
     for pull in range(PULLS):
         slot = (step * PULLS + pull) & (SLOTS - 1)
-        gather_rows(friend, positions.by_seat[fit, now], schedule.slots[fit, slot], first)
+        gather_rows(neighbour, positions.by_seat[fit, now], schedule.slots[fit, slot], first)
         seat = home + schedule.shifts[fit, step, pull]
         seat = seat if seat < schedule.rows else seat - schedule.rows
-        _take_step(own, friend, positions.by_axis[fit, now], seat, rate, curve)
+        _take_step(own, neighbour, positions.by_axis[fit, now], seat, rate, curve)
     store_rows(positions.by_seat[fit, 1 - now], first, own)
     for axis in range(DIMS):
         store(positions.by_axis[fit, 1 - now, axis], first, own[axis])

@@ -105,13 +105,14 @@ def collect_nearest(
     trees: Trees,
     queries: Queries,
     skip_own_row: int,
+    leaves: int,
     heaps: Annotated[I64, "entry query rank"],
 ) -> None:
     points, home = queries.points[entry], i64(queries.homes[entry, first])
     reach = where(lane_numbers() + first < queries.size, FAR, f32(-1))
     distances = local(LEAF, each_lane(f32(0)))
     turn, height = 0, 0
-    while turn < trees.leaves:
+    while turn < leaves:
         node = node_at(trees, home, turn, height)
         wanted = any_lane(box_distance(trees, entry, node, points, first) <= reach)
         if wanted and height == 0:
@@ -132,10 +133,13 @@ def collect_nearest(
         turn, height = advance(turn, height, wanted)
 
 
-def find_nearest(engine: Engine, trees: Trees, points: Any, keys: Any, *, own: bool) -> None:
+def find_nearest(
+    engine: Engine, trees: Trees, points: Any, keys: Any, *, own: bool, leaves: int | None = None
+) -> None:
     """Fill `keys` (entry, query, rank) with the rows of `trees` nearest to each of `points`.
 
     `own` says that `points` are the trees' own, and that each is to be left out of its list.
+    With `leaves`, a power of two, only that many around each point's own are searched.
     """
     count, size, dims = points.shape
     seats = round_up(size, LEAF)
@@ -150,5 +154,6 @@ def find_nearest(engine: Engine, trees: Trees, points: Any, keys: Any, *, own: b
     )
     engine.launch(seat_queries, (count, seats), points, homes, queries)
     keys.fill(NO_KEY)
-    engine.launch(collect_nearest, (count, seats), trees, queries, own, keys)
+    searched = min(leaves or trees.leaves, trees.leaves)
+    engine.launch(collect_nearest, (count, seats), trees, queries, own, searched, keys)
     engine.sort(keys)

@@ -8,6 +8,7 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import I32, kernel
+from starfold_gpu.fitting.descent import Wanted, descend, is_approximate
 from starfold_gpu.fitting.graph import Graphs, add_incoming_edges, empty_graphs, first_twin
 from starfold_gpu.fitting.layout import Seating, seat_rows
 from starfold_gpu.fitting.neighbours import find_nearest
@@ -44,6 +45,8 @@ class Prepared:
     seating: Seating
     voters: Any  # (subset, held-out row, rank): keys of the nearest fitted rows
     twins: np.ndarray  # (subset, row), on the host: the first row with the same values
+    recalls: tuple[float, ...]  # of each subset's neighbours: 1 where they are exact
+    scaled: Any  # (subset, row, column), kept only for an engine with a library's fits
 
     @property
     def rows(self) -> int:
@@ -55,31 +58,46 @@ def find_twins(subset: int, row: int, graphs: Graphs, twins: Annotated[I32, "sub
     twins[subset, row] = first_twin(graphs, subset, row)
 
 
+def _find_neighbours(engine: Engine, wanted: list[Wanted]) -> float:
+    """Fill in the keys of the fitted rows, then of any held-out ones. Returns the recall."""
+    trees = build_trees(engine, wanted[0].points)
+    if is_approximate(*wanted[0].points.shape[1:]) and (recall := descend(engine, trees, wanted)):
+        return recall
+    for index, (points, keys) in enumerate(wanted):
+        find_nearest(engine, trees, points, keys, own=index == 0)
+    return 1.0
+
+
 def prepare(engine: Engine, subsets: Subsets, needs: Needs, held_out: Any = None) -> Prepared:
     """`held_out` (subset, row) lists further rows of each table whose voters are wanted."""
-    count, rows = subsets.rows.shape
+    (count, rows), columns = subsets.rows.shape, subsets.tables.shape[2]
     graphs = empty_graphs(engine, count, rows, needs.reach(rows))
     starts = engine.empty((count, rows, needs.n_components), np.float32)
     queries = 0 if held_out is None else held_out.shape[1]
     voters = engine.empty((count, queries, min(VOTERS, rows)), np.int64)
+    kept = engine.empty((count, rows, columns), np.float32) if engine.library_fit else None
 
-    def work(batch: Sequence[int]) -> list[np.ndarray]:
+    def work(batch: Sequence[int]) -> list[tuple[np.ndarray, float]]:
+        if len(batch) > 1 and is_approximate(rows, columns):  # each descent stops in its own time
+            return [outcome for subset in batch for outcome in work([subset])]
         span = slice(batch[0], batch[-1] + 1)
         own, own_graphs = subsets.part(span), graphs.part(span)
         scalers = fit_scalers(engine, own, needs.scaling)
         scaled = scale(engine, own, scalers)
-        trees = build_trees(engine, scaled)
-        find_nearest(engine, trees, scaled, own_graphs.outgoing, own=True)
+        wanted = [Wanted(scaled, own_graphs.outgoing)]
         if queries:
             others = scale(engine, own._replace(rows=held_out[span]), scalers)
-            find_nearest(engine, trees, others, voters[span], own=False)
+            wanted.append(Wanted(others, voters[span]))
+        recall = _find_neighbours(engine, wanted)
         add_incoming_edges(engine, own_graphs)
-        find_starts(engine, scaled, own_graphs, starts[span])
+        if kept is None:
+            find_starts(engine, scaled, own_graphs, starts[span])
+        else:
+            engine.copy(kept[span], scaled)
         twins = engine.empty((len(batch), rows), np.int32)
         engine.launch(find_twins, twins.shape, own_graphs, twins)
-        return list(engine.download(twins))
+        return [(own_twins, recall) for own_twins in engine.download(twins)]
 
-    twins = engine.in_batches(
-        work, range(count), needs.working_bytes(rows, subsets.tables.shape[2])
-    )
-    return Prepared(graphs, starts, seat_rows(engine, rows), voters, np.array(twins))
+    done = engine.in_batches(work, range(count), needs.working_bytes(rows, columns))
+    twins, recalls = zip(*done, strict=True)
+    return Prepared(graphs, starts, seat_rows(engine, rows), voters, np.array(twins), recalls, kept)

@@ -34,6 +34,12 @@ class Subsets(NamedTuple):
         return Subsets(self.tables, self.source[span], self.rows[span])
 
 
+def subsets_of(engine: Engine, tables: Any, rows: Any) -> Subsets:
+    """Each list of `rows` from the one table, or from a table of its own if there are as many."""
+    sources = np.arange(len(rows)) % tables.shape[0]
+    return Subsets(tables, engine.upload(sources, np.int32), engine.upload(rows, np.int32))
+
+
 class Scalers(NamedTuple):
     """In units of half a value, so that no difference overflows. A spread of 0 marks none."""
 

@@ -1,15 +1,20 @@
 """Every option of a run."""
 
+import dataclasses
+import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 from starfold_gpu.checks import boolean, choice, choices, fraction, integer, real, set_fields
 from starfold_gpu.fitting.scaling import SCALINGS
-from starfold_gpu.method.copies import FAMILIES
+from starfold_gpu.method.copies import FAMILIES, SINGLE_PEAKED
 from starfold_gpu.method.space import Space
 
 NULL_PROCEDURES = ("exploration", "full_search")
 CONSENSUS_BYTES_PER_PAIR = 16
+MIN_ROWS = 50
 
 _AT_LEAST = {
     "n_trials": 3,
@@ -19,11 +24,18 @@ _AT_LEAST = {
     "n_complete_pruned": 0,
     "n_rescore": 1,
     "n_null_rescore": 0,
+    "n_confirm": 0,
     "n_null_max": 1,
     "null_exceedances": 1,
     "consensus_budget_bytes": 1,
     "consensus_check_rows": 2,
 }
+
+# The fields that have no part in a search, and so may differ when it is calibrated.
+_AFTER_THE_SEARCH = (
+    *("n_confirm", "n_worlds", "world_fraction", "consensus_budget_bytes", "consensus_check_rows"),
+    *("null_families", "null_procedure", "n_null_max", "null_exceedances", "alpha", "check_backends"),
+)
 
 
 @dataclass(frozen=True)
@@ -53,18 +65,25 @@ class Config:
     consensus_budget_bytes: int = 536_870_912
     consensus_check_rows: int = 4096
     check_backends: bool = False
+    n_confirm: int = 5
+    second_look: bool = True
+    merge_repeats: bool = True
+    search_rows: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.space, Space):
             raise ValueError(f"space must be a Space, not {self.space!r}")
         if self.gap_family is not None:
             choice("gap_family", self.gap_family, FAMILIES)
+        if self.search_rows is not None:
+            set_fields(self, search_rows=integer("search_rows", self.search_rows, MIN_ROWS))
+        switches = ("prune", "check_backends", "second_look", "merge_repeats")
         shares = ("resample_fraction", "world_fraction", "alpha")
         set_fields(
             self,
             **{name: integer(name, getattr(self, name), low) for name, low in _AT_LEAST.items()},
             **{name: fraction(name, getattr(self, name)) for name in shares},
-            **{name: boolean(name, getattr(self, name)) for name in ("prune", "check_backends")},
+            **{name: boolean(name, getattr(self, name)) for name in switches},
             n_worlds=integer("n_worlds", self.n_worlds, 2, 32_767),
             min_improvement=real("min_improvement", self.min_improvement, 0),
             scaling=choice("scaling", self.scaling, SCALINGS),
@@ -76,6 +95,8 @@ class Config:
     def _check_together(self) -> None:
         if self.n_explore.bit_count() != 1:
             raise ValueError(f"n_explore must be a power of two, not {self.n_explore}")
+        if self.n_confirm == 1:
+            raise ValueError("n_confirm must be 0, or 2 or more: one plan gives no error bar")
         if self.n_trials <= self.n_explore:
             raise ValueError(f"n_trials ({self.n_trials}) must exceed n_explore ({self.n_explore})")
         if self.n_null_max < (needed := math.ceil(1 / self.alpha) - 1):
@@ -90,3 +111,29 @@ class Config:
     def copy_family(self) -> str | None:
         """The family that gaps are taken against, or None if a gap is just the score."""
         return self.gap_family if self.n_null_rescore else None
+
+    @property
+    def looks(self) -> tuple[str | None, ...]:
+        """The family of the first search, then that of a second look if one may follow."""
+        again = self.second_look and self.copy_family not in (None, SINGLE_PEAKED)
+        return (self.copy_family, SINGLE_PEAKED) if again else (self.copy_family,)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Through JSON, so that it is the same before and after saving."""
+        return json.loads(json.dumps(dataclasses.asdict(self)))
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """Fields that are left out keep their defaults."""
+        space = values.get("space", {})
+        if not isinstance(space, Mapping):
+            raise ValueError(f"space must hold the fields of a Space, not {space!r}")
+        for owner, given in ((cls, values), (Space, space)):
+            for name in given:
+                choice(f"a field of {owner.__name__}", name, list(owner.__dataclass_fields__))
+        return cls(**{**values, "space": Space(**space)})
+
+    def search_differences(self, other: "Config") -> list[str]:
+        """The fields in which a search under `other` would not be this one's."""
+        mine, theirs = self.to_dict(), other.to_dict()
+        return [k for k in mine if k not in _AFTER_THE_SEARCH and mine[k] != theirs[k]]

@@ -30,8 +30,7 @@ from starfold_gpu.fitting.boruvka import Forest, span
 from starfold_gpu.fitting.groups import NOISE, by_size, cut_tree, sorted_edges
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.agreement import compare
-from starfold_gpu.method.config import CONSENSUS_BYTES_PER_PAIR
-from starfold_gpu.method.context import Context
+from starfold_gpu.method.config import CONSENSUS_BYTES_PER_PAIR, Config
 from starfold_gpu.method.seeds import draw_rows
 
 STRIP = 32
@@ -163,12 +162,12 @@ def _cluster(engine: Engine, distances: Any, params: Params) -> np.ndarray:
 
 
 def check_consensus(
-    context: Context, labels: np.ndarray, world_labels: np.ndarray, deployed: Params, seed: int
+    engine: Engine, config: Config, labels: np.ndarray, world_labels: np.ndarray, deployed: Params, seed: int
 ) -> ConsensusCheck:
-    engine, config, rows = context.engine, context.config, np.arange(len(labels))
+    rows = np.arange(len(labels))
     subsampled = CONSENSUS_BYTES_PER_PAIR * len(labels) ** 2 > config.consensus_budget_bytes
     if subsampled:
-        rows = draw_rows(np.random.default_rng(seed), len(labels), config.consensus_check_rows)
+        rows = draw_rows(seed, len(labels), config.consensus_check_rows)
     params = deployed.moved(len(labels), len(rows))
     found, within, between = np.full(len(rows), NOISE, np.int32), math.nan, math.nan
     if params.min_cluster_size <= len(rows):

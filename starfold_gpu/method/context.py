@@ -1,9 +1,9 @@
-"""A table on its device, with the options and the seed that it is studied under."""
+"""A table under study: its options, its seed, and the way to get jobs done on it."""
 
-from collections.abc import Callable, Iterable, Sequence
+import dataclasses
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,49 +11,82 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import Needs
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.copies import Copier
-from starfold_gpu.method.plans import ResamplePlan, make_plan
-from starfold_gpu.method.seeds import derive_seed
+from starfold_gpu.method.crew import Crew, Task
+from starfold_gpu.method.journal import Journal, job_key
+from starfold_gpu.method.lineage import Copy, Lineage, Sample
+from starfold_gpu.method.score import Score
+from starfold_gpu.method.seeds import Stream, derive_seed
+from starfold_gpu.method.workshop import Arena, ScoreJob, Workshop
+
+Outcome = TypeVar("Outcome")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Context:
-    engine: Engine
-    matrix: np.ndarray  # on the host
+    crew: Crew
     config: Config
     random_state: int
-    on_fits: Callable[[int], object] = int
-    _copiers: dict[str, Copier] = field(default_factory=dict, init=False)
+    journal: Journal = field(default_factory=Journal)
+    lineage: Lineage = ()
+    # The fits that the method has asked for, whoever made them and whenever.
+    _asked: dict[tuple[Arena, Params, Needs], int] = field(default_factory=dict)
 
-    @cached_property
-    def table(self) -> Any:
-        """The matrix on the device, with shape (1, row, column)."""
-        return self.engine.upload(self.matrix[None], np.float64)
+    @property
+    def engine(self) -> Engine:
+        return self.crew.workshop.engine
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The user's table, on the host."""
+        return self.crew.workshop.tables.matrix
+
+    @property
+    def rows(self) -> int:
+        return self.crew.workshop.tables.rows(self.lineage)
+
+    @property
+    def scored_fits(self) -> int:
+        return sum(self._asked.values())
 
     def seed(self, *path: int) -> int:
         return derive_seed(self.random_state, *path)
 
-    def plan(self, seed: int) -> ResamplePlan:
-        config = self.config
-        return make_plan(len(self.matrix), config.n_resamples, config.resample_fraction, seed)
+    def derived(self, step: Copy | Sample) -> "Context":
+        """The same study, of a table made from this one."""
+        return dataclasses.replace(self, lineage=(*self.lineage, step))
 
-    def needs(self, settings: Iterable[Params]) -> Needs:
-        neighbours, components = zip(
-            *((p.n_neighbors, p.n_components) for p in settings), strict=True
-        )
-        return Needs(self.config.scaling, max(neighbours), max(components))
+    def for_search(self) -> "Context":
+        size = self.config.search_rows
+        if size is None or size >= self.rows:
+            return self
+        return self.derived(Sample(size, self.seed(Stream.SEARCH_ROWS)))
 
-    def copier(self, family: str) -> Copier:
-        if family not in self._copiers:
-            self._copiers[family] = Copier(self.engine, self.matrix, self.table, family)
-        return self._copiers[family]
+    def arenas(self, plan_seed: int, copies: Iterable[Copy]) -> list[Arena]:
+        """One plan on this table, then on each of these copies of it."""
+        lineages = [self.lineage, *((*self.lineage, copy) for copy in copies)]
+        plan = self.config.n_resamples, self.config.resample_fraction, plan_seed
+        return [Arena(lineage, *plan) for lineage in lineages]
 
-    def with_copies(self, seeds: Sequence[int]) -> Any:
-        """The table, then a copy for each seed if gaps are taken against copies."""
-        family = self.config.copy_family
-        if family is None:
-            return self.table
-        tables = self.engine.empty((1 + len(seeds), *self.matrix.shape), np.float64)
-        self.engine.copy(tables[:1], self.table)
-        self.copier(family).draw(seeds, tables[1:])
-        return tables
+    def needs(self, settings: Sequence[Params]) -> Needs:
+        neighbours = max(params.n_neighbors for params in settings)
+        return Needs(self.config.scaling, neighbours, max(p.n_components for p in settings))
+
+    def do(self, task: Task, kind: type[Outcome], jobs: Sequence[Any], rows: int) -> list[Outcome]:
+        """The outcome of each job, from the journal if it is there. A job fits about `rows`."""
+        keys = list(map(job_key, jobs))
+        by_key = dict(zip(keys, jobs, strict=True))
+        if new := [job for key, job in by_key.items() if self.journal.find(key, kind) is None]:
+            for batch, outcomes in self.crew.run(task, new, rows, self.journal.durable):
+                self.journal.add(dict(zip(map(job_key, batch), outcomes, strict=True)))
+        return [self.journal.find(key, kind) for key in keys]  # type: ignore[misc]
+
+    def score(
+        self, pairs: Iterable[tuple[Arena, Params]], needs: Needs, fits: int | None = None
+    ) -> dict[tuple[Arena, Params], Score]:
+        """Each setting in its arena, from the first `fits` subsets of the plan; by default all."""
+        fits = fits or self.config.n_resamples
+        jobs = [ScoreJob(arena, params, fits, needs) for arena, params in pairs]
+        for arena, params, *_ in jobs:
+            self._asked[arena, params, needs] = max(fits, self._asked.get((arena, params, needs), 0))
+        scores = self.do(Workshop.score, Score, jobs, fits * self.rows)
+        return {(job.arena, job.params): score for job, score in zip(jobs, scores, strict=True)}

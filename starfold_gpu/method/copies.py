@@ -1,6 +1,5 @@
-"""Structureless copies: each column keeps its values and deals them out to other rows."""
+"""Structureless copies: each column deals its values, or their single-peaked version, anew."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,8 +8,10 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import F32, F64, I64, f32, kernel, round_up
 from starfold_gpu.fitting.algebra import WIDTH, multiply
 from starfold_gpu.fitting.arithmetic import normal, rank_bits
+from starfold_gpu.method.single_peak import single_peaked
 
-FAMILIES = ("gaussian_copula", "independent_marginals")
+SINGLE_PEAKED = "unimodal_copula"
+FAMILIES = ("gaussian_copula", "independent_marginals", SINGLE_PEAKED)
 SMALLEST_EIGENVALUE = 1e-8
 _ROW_BITS = 31
 
@@ -100,17 +101,20 @@ class Copier:
         root = np.eye(columns) if independent else np.linalg.cholesky(copula_correlation(matrix))
         mixing = np.pad(root.T, ((0, 0), (0, round_up(columns, WIDTH) - columns)))
         self._engine, self._mixing = engine, engine.upload(mixing[None], np.float32)
-        self._ascending = engine.empty((columns, rows), np.float64)
-        engine.launch(list_columns, (1, rows), table, self._ascending)
-        engine.sort(self._ascending)
+        if family == SINGLE_PEAKED:
+            self._ascending = engine.upload(list(map(single_peaked, matrix.T)), np.float64)
+        else:
+            self._ascending = engine.empty((columns, rows), np.float64)
+            engine.launch(list_columns, (1, rows), table, self._ascending)
+            engine.sort(self._ascending)
 
-    def draw(self, seeds: Sequence[int], copies: Any) -> None:
-        """Fill `copies` (copy, row, column), one for each seed."""
+    def draw(self, seed: int) -> Any:
+        """A copy on the device, with shape (1, row, column)."""
         engine, (columns, rows) = self._engine, self._ascending.shape
         normals = engine.empty((1, rows, columns), np.float32)
-        keys = engine.empty((columns, rows), np.int64)
-        for index, seed in enumerate(seeds):
-            engine.launch(draw_normals, (1, rows), seed, normals)
-            engine.launch(key_latent, keys.shape, multiply(engine, normals, self._mixing), keys)
-            engine.sort(keys)
-            engine.launch(deal_values, keys.shape, self._ascending, keys, copies[index : index + 1])
+        keys, copy = engine.empty((columns, rows), np.int64), engine.empty(normals.shape, np.float64)
+        engine.launch(draw_normals, (1, rows), seed, normals)
+        engine.launch(key_latent, keys.shape, multiply(engine, normals, self._mixing), keys)
+        engine.sort(keys)
+        engine.launch(deal_values, keys.shape, self._ascending, keys, copy)
+        return copy

@@ -3,7 +3,9 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,19 +13,18 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.fitting.groups import NOISE
 from starfold_gpu.method.agreement import ABSENT, compare
 from starfold_gpu.method.refits import Refit
-from starfold_gpu.method.support import Overlaps, count_overlaps, find_support
+from starfold_gpu.method.support import MakeUp, Overlaps, count_overlaps, find_make_up, multiply_out, unresolved_and_own_support
 
 BAND = (5, 95)
-MAX_GROUPS = 32_767  # of a refit, whose labels are int16
+ROWS_AT_ONCE = 65_536
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class WorldEvidence:
     """A *world* is one refit. docs/results.md describes each field."""
 
     world_labels: np.ndarray
     n_sampled: np.ndarray
-    support: np.ndarray
     unresolved: np.ndarray
     own_support: np.ndarray
     unresolved_mass: float
@@ -40,6 +41,43 @@ class WorldEvidence:
     world_errors: tuple[str, ...]
     n_fits: int
     seconds: float
+    make_up: MakeUp | None = None
+    # In place of `make_up`, in a run by the CPU Starfold.
+    saved_support: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        fewest, most = self.count_interval
+        return f"<WorldEvidence: {self.n_fits} refits with {fewest} to {most} groups>"
+
+    def sparse_support(self, rows: Any = slice(None)) -> Any:
+        """The support of some rows, by default all, as a SciPy `csr_array` with no NaN."""
+        if self.make_up is not None:
+            return multiply_out(self.make_up, self.world_labels[:, rows], self.count_reference)
+        from scipy.sparse import csr_array
+
+        return csr_array(np.nan_to_num(self.support[rows]))
+
+    @cached_property
+    def support(self) -> np.ndarray:
+        """Float32 (row, group), built when first asked for."""
+        if self.saved_support is not None:
+            return self.saved_support
+        dense = np.empty((len(self.n_sampled), self.count_reference), np.float32)
+        for first in range(0, len(dense), ROWS_AT_ONCE):
+            rows = slice(first, first + ROWS_AT_ONCE)
+            dense[rows] = self.sparse_support(rows).toarray()
+        dense[self.n_sampled == 0] = np.nan
+        return dense
+
+    def spread(self, owners: np.ndarray) -> "WorldEvidence":
+        """With an item for each row, taken from the fitted row that `owners` names."""
+        return replace(
+            self,
+            world_labels=np.ascontiguousarray(self.world_labels[:, owners]),
+            n_sampled=self.n_sampled[owners],
+            unresolved=self.unresolved[owners],
+            own_support=self.own_support[owners],
+        )
 
 
 def _best_matches(refit: Refit, cells: Overlaps, groups: int) -> tuple[np.ndarray, np.ndarray]:
@@ -72,13 +110,9 @@ def _percentiles(values: np.ndarray, percents: Sequence[int]) -> np.ndarray:
 
 
 def _label_matrix(refits: Sequence[Refit], rows: int) -> np.ndarray:
-    world_labels = np.full((len(refits), rows), ABSENT, np.int16)
+    narrow = max(len(refit.medians) for refit in refits) <= np.iinfo(np.int16).max
+    world_labels = np.full((len(refits), rows), ABSENT, np.int16 if narrow else np.int32)
     for own, refit in zip(world_labels, refits, strict=True):
-        if len(refit.medians) > MAX_GROUPS:
-            raise ValueError(
-                f"a refit has {len(refit.medians):,} groups, and a result holds {MAX_GROUPS:,} at "
-                "most: raise the low bound of Space.min_cluster_size"
-            )
         own[refit.rows] = refit.labels
     return world_labels
 
@@ -88,19 +122,16 @@ def weigh_refits(
 ) -> WorldEvidence:
     groups, world_labels = int(labels.max()) + 1, _label_matrix(refits, len(labels))
     overlaps = [count_overlaps(refit.labels, labels[refit.rows]) for refit in refits]
-    support, unresolved = find_support(engine, world_labels, overlaps, groups)
-    own_support = np.full(len(labels), np.nan, np.float32)
-    members = np.flatnonzero(labels != NOISE)
-    own_support[members] = support[members, labels[members]]
+    make_up = find_make_up(overlaps)
+    unresolved, own_support = unresolved_and_own_support(engine, labels, world_labels, make_up)
     matches = [_best_matches(*pair, groups) for pair in zip(refits, overlaps, strict=True)]
     jaccard, medians = (np.array(part) for part in zip(*matches, strict=True))
-    counts = np.array([len(refit.medians) for refit in refits], np.int16)
+    counts = np.array([len(refit.medians) for refit in refits], world_labels.dtype)
     fewest, most = np.percentile(counts, BAND)
     agreements = compare(engine, world_labels, labels)
     return WorldEvidence(
         world_labels=world_labels,
         n_sampled=(world_labels != ABSENT).sum(axis=0, dtype=np.uint16),
-        support=support,
         unresolved=unresolved,
         own_support=own_support,
         unresolved_mass=float(np.nanmean(unresolved, dtype=np.float64)),
@@ -117,4 +148,5 @@ def weigh_refits(
         world_errors=tuple(refit.error for refit in refits),
         n_fits=len(refits),
         seconds=time.perf_counter() - began,
+        make_up=make_up,
     )

@@ -1,26 +1,34 @@
 """Fits on every row of a table."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from starfold_gpu.fitting.fits import Fit, FitError, FitJob, run_fits
+from starfold_gpu.fitting.fits import Fit, FitJob, run_fits, succeeded
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.fitting.prepared import prepare
-from starfold_gpu.fitting.scaling import Subsets
+from starfold_gpu.fitting.prepared import Needs, prepare
+from starfold_gpu.fitting.scaling import subsets_of
 from starfold_gpu.method.context import Context
+from starfold_gpu.method.workshop import Workshop
 
 
-def fit_whole_table(
-    context: Context, settings: Sequence[Params], seeds: Sequence[int]
-) -> list[Fit]:
-    engine, every_row = context.engine, np.arange(len(context.matrix))[None]
-    whole = Subsets(context.table, engine.upload([0], np.int32), engine.upload(every_row, np.int32))
-    prepared = prepare(engine, whole, context.needs(settings))
-    jobs = [FitJob(0, params, seed) for params, seed in zip(settings, seeds, strict=True)]
-    fits = []
-    for outcome in run_fits(engine, prepared, jobs, keep_layouts=True, on_done=context.on_fits):
-        if isinstance(outcome, FitError):
-            raise outcome
-        fits.append(outcome)
-    return fits
+class WholeFit(NamedTuple):
+    params: Params
+    seed: int
+    needs: Needs
+
+
+def fit_every_row(workshop: Workshop, jobs: Sequence[WholeFit]) -> list[Fit]:
+    workshop.make_room()
+    engine, tables = workshop.engine, workshop.tables
+    whole = subsets_of(engine, tables.root, [np.arange(len(tables.matrix))])
+    prepared, fits = prepare(engine, whole, jobs[0].needs), [FitJob(0, *job[:2]) for job in jobs]
+    return succeeded(run_fits(engine, prepared, fits, keep_layouts=True, on_done=workshop.on_fits))
+
+
+def fit_whole_table(context: Context, fits: Sequence[tuple[Params, int]]) -> list[Fit]:
+    """One fit for each pair of a setting and a seed."""
+    needs = context.needs([params for params, _ in fits])
+    jobs = [WholeFit(params, seed, needs) for params, seed in fits]
+    return context.do(fit_every_row, Fit, jobs, 1)  # one batch, so that they share their graph

@@ -35,11 +35,10 @@ def subset_size(rows: int, fraction: float, name: str) -> int:
 
 def make_plan(rows: int, n_resamples: int, fraction: float, seed: int) -> ResamplePlan:
     size, numbers = subset_size(rows, fraction, "resample_fraction"), range(n_resamples)
-    generators = (np.random.default_rng(derive_seed(seed, Stream.SUBSET_ROWS, r)) for r in numbers)
     return ResamplePlan(
         n=rows,
         fraction=fraction,
         seed=seed,
-        indices=tuple(draw_rows(generator, rows, size) for generator in generators),
+        indices=tuple(draw_rows(derive_seed(seed, Stream.SUBSET_ROWS, r), rows, size) for r in numbers),
         seeds=tuple(derive_seed(seed, Stream.SUBSET_FIT, r) for r in numbers),
     )

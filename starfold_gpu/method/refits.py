@@ -1,29 +1,35 @@
 """Refits of the chosen setting on new subsets and, if errors are given, new measurements."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from starfold_gpu.fitting.fits import FitError, FitJob, run_fits
+from starfold_gpu.fitting.fits import Fit, FitError, FitJob, run_fits
 from starfold_gpu.fitting.groups import NOISE
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.fitting.prepared import prepare
-from starfold_gpu.fitting.scaling import Subsets
+from starfold_gpu.fitting.prepared import Needs, prepare
+from starfold_gpu.fitting.scaling import subsets_of
 from starfold_gpu.method.context import Context
+from starfold_gpu.method.crew import cut
 from starfold_gpu.method.seeds import Stream, draw_rows
+from starfold_gpu.method.workshop import Workshop
 
 # (values of the drawn rows, their indices among the kept rows, a generator) -> new values
 Sampler = Callable[[np.ndarray, np.ndarray, np.random.Generator], Any]
 
 
-class Draw(NamedTuple):
+class RefitJob(NamedTuple):
     rows: np.ndarray
-    values: np.ndarray
+    measured: np.ndarray | None  # new values for those rows
+    params: Params
     seed: int
+    needs: Needs
 
 
-class Refit(NamedTuple):
+@dataclass(frozen=True)
+class Refit:
     rows: np.ndarray
     labels: np.ndarray
     medians: np.ndarray  # (cluster, column)
@@ -53,13 +59,12 @@ def _measured(sampler: Sampler, values: np.ndarray, rows: np.ndarray, generator:
     return measured
 
 
-def draw_world(context: Context, world: int, size: int, sampler: Sampler | None) -> Draw:
+def draw_world(context: Context, world: int, params: Params, size: int, sampler: Sampler | None) -> RefitJob:
     generator = np.random.default_rng(context.seed(Stream.REFIT_ROWS, world))
-    rows = draw_rows(generator, len(context.matrix), size)
-    values = context.matrix[rows]
-    if sampler is not None:
-        values = _measured(sampler, values, rows, generator)
-    return Draw(rows, values, context.seed(Stream.REFIT, world))
+    rows = draw_rows(generator, context.rows, size)
+    measured = None if sampler is None else _measured(sampler, context.matrix[rows], rows, generator)
+    seed = context.seed(Stream.REFIT, world)
+    return RefitJob(rows.astype(np.int32), measured, params, seed, context.needs([params]))
 
 
 def cluster_medians(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -77,43 +82,40 @@ def cluster_medians(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return medians + 0.0
 
 
-def _summarise(draw: Draw, labels: np.ndarray, error: str) -> Refit:
-    return Refit(draw.rows, labels, cluster_medians(draw.values, labels), draw.seed, error)
+def _summarise(matrix: np.ndarray, job: RefitJob, outcome: Fit | FitError) -> Refit:
+    failed = isinstance(outcome, FitError)
+    labels = outcome.labels if isinstance(outcome, Fit) else np.full(len(job.rows), NOISE, np.int32)
+    medians = cluster_medians(matrix[job.rows] if job.measured is None else job.measured, labels)
+    return Refit(job.rows, labels, medians, job.seed, f"FitError: {outcome}" if failed else "")
 
 
-def _refit(context: Context, params: Params, draws: Sequence[Draw], measured: bool) -> list[Refit]:
-    engine, count, size = context.engine, len(draws), len(draws[0].rows)
-    if measured:
-        tables = engine.upload([draw.values for draw in draws], np.float64)
-        sources, rows = np.arange(count), np.tile(np.arange(size), (count, 1))
-    else:
-        tables, sources, rows = (
-            context.table,
-            np.zeros(count, int),
-            np.array([d.rows for d in draws]),
-        )
-    subsets = Subsets(tables, engine.upload(sources, np.int32), engine.upload(rows, np.int32))
-    prepared = prepare(engine, subsets, context.needs([params]))
-    jobs = [FitJob(subset, params, draw.seed) for subset, draw in enumerate(draws)]
-    outcomes = run_fits(engine, prepared, jobs, on_done=context.on_fits)
-    summaries = [
-        engine.on_host(_summarise, draw, np.full(size, NOISE), f"FitError: {outcome}")
-        if isinstance(outcome, FitError)
-        else engine.on_host(_summarise, draw, outcome.labels, "")
-        for draw, outcome in zip(draws, outcomes, strict=True)
-    ]
-    return [summary.result() for summary in summaries]
+def _bytes_each(needs: Needs, rows: int, columns: int) -> int:
+    return needs.kept_bytes(rows) + 16 * rows * columns
+
+
+def refit(workshop: Workshop, jobs: Sequence[RefitJob]) -> list[Refit]:
+    engine, matrix, first = workshop.engine, workshop.tables.matrix, jobs[0]
+
+    def work(group: Sequence[RefitJob]) -> list[Refit]:
+        if first.measured is None:
+            subsets = subsets_of(engine, workshop.tables.root, [job.rows for job in group])
+        else:
+            tables = engine.upload([job.measured for job in group], np.float64)
+            subsets = subsets_of(engine, tables, [np.arange(len(first.rows))] * len(group))
+        fits = [FitJob(subset, job.params, job.seed) for subset, job in enumerate(group)]
+        prepared = prepare(engine, subsets, first.needs)
+        outcomes = zip(group, run_fits(engine, prepared, fits, on_done=workshop.on_fits), strict=True)
+        return [done.result() for done in [engine.on_host(_summarise, matrix, *o) for o in outcomes]]
+
+    workshop.make_room()
+    return engine.in_groups(work, jobs, _bytes_each(first.needs, len(first.rows), matrix.shape[1]))
 
 
 def run_refits(context: Context, params: Params, size: int, sampler: Sampler | None) -> list[Refit]:
     """Refits of `size` rows each. The sampler is called in order, from the caller's thread."""
-    config, columns = context.config, context.matrix.shape[1]
-    at_once = context.engine.capacity(
-        context.needs([params]).kept_bytes(size) + 16 * size * columns
-    )
+    bytes_each = _bytes_each(context.needs([params]), size, context.matrix.shape[1])
     refits = []
-    for first in range(0, config.n_worlds, at_once):
-        worlds = range(first, min(first + at_once, config.n_worlds))
-        draws = [draw_world(context, world, size, sampler) for world in worlds]
-        refits += _refit(context, params, draws, measured=sampler is not None)
+    for worlds in cut(range(context.config.n_worlds), context.crew.capacity(bytes_each)):
+        jobs = [draw_world(context, world, params, size, sampler) for world in worlds]
+        refits += context.do(refit, Refit, jobs, size)
     return refits

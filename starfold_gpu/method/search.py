@@ -1,18 +1,18 @@
 """The search: run the trials, then let a fresh plan and fresh copies choose among the best."""
 
+import itertools
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from typing import Any
 
 from starfold_gpu.fitting.fits import FitError
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.method.config import Config
 from starfold_gpu.method.context import Context
-from starfold_gpu.method.plans import ResamplePlan
-from starfold_gpu.method.score import Arena, Score, Scorer, value_on_copy, value_on_table
+from starfold_gpu.method.lineage import Copy
+from starfold_gpu.method.plans import ResamplePlan, make_plan
+from starfold_gpu.method.score import Objective, Score, gap
 from starfold_gpu.method.seeds import Stream
-from starfold_gpu.method.trials import TrialRecord, Trials, best_first
+from starfold_gpu.method.trials import TrialRecord, Trials
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,15 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What a search was run on, so that a calibration can make sure to repeat it."""
+
+    fingerprint: str  # of the rows that stand for the units
+    random_state: int
+    config: dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
 class SearchResult:
     """`score_*` and `gap_*` are fresh values, or search gaps after exploration only."""
 
@@ -51,73 +60,62 @@ class SearchResult:
     n_fits: int
     seconds: float
     plan: ResamplePlan
+    # The rest is ours, and None in a search by the CPU Starfold.
+    family: str | None = None  # of the copies
+    first_look: "SearchResult | None" = None  # the search that was blind, if this is the second
+    origin: Origin | None = None
+
+    def __repr__(self) -> str:
+        trials = f"{len(self.trials)} trials, fresh gap {self.gap_selected:.2f}"
+        return f"<SearchResult: {trials}, {self.selected}>"
 
 
-def most_search_fits(config: Config, exploration_only: bool = False) -> int:
-    copies = config.n_null_rescore if config.copy_family else 0
-    trials = config.n_explore + 1 if exploration_only else config.n_trials
-    fresh = 0 if exploration_only else (config.n_rescore + 1) * (1 + copies)
-    return config.n_resamples * (trials * (1 + bool(copies)) + fresh)
-
-
-def _candidate(
-    trial: TrialRecord, own: Score | FitError, *on_copies: Score | FitError
-) -> Candidate:
-    null_scores, fresh = tuple(map(value_on_copy, on_copies)), value_on_table(own)
+def _candidate(trial: TrialRecord, own: Score, *on_copies: Score) -> Candidate:
     return Candidate(
         params=trial.params,
         trial_number=trial.number,
         score=trial.score,
-        fresh_score=fresh,
-        fresh_pair_scores=own.pair_values if isinstance(own, Score) else (),
-        fit_counts=own.fit_counts if isinstance(own, Score) else (),
-        null_scores=null_scores,
-        gap=fresh - fmean(null_scores or (0.0,)),
+        fresh_score=own.value,
+        fresh_pair_scores=own.pair_values,
+        fit_counts=own.fit_counts,
+        null_scores=tuple(score.value_on_copy for score in on_copies),
+        gap=gap(own, *on_copies),
     )
 
 
-def _rescore(context: Context, trials: Sequence[TrialRecord]) -> tuple[list[Candidate], int]:
-    """The candidates, best fresh gap first, and the fits that they took."""
-    best = best_first(trials)[: context.config.n_rescore]
-    chosen = [trials[number] for number in sorted({0, *(trial.number for trial in best)})]
-    plan = context.plan(context.seed(Stream.FRESH_PLAN))
-    copies = range(context.config.n_null_rescore)
-    tables = context.with_copies([context.seed(Stream.FRESH_COPY, copy) for copy in copies])
-    arenas = [Arena(table, plan) for table in range(tables.shape[0])]
-    needs = context.needs(trial.params for trial in chosen)
-    scorer = Scorer(context.engine, tables, arenas, needs, context.on_fits)
-    outcomes = scorer.score_everywhere([trial.params for trial in chosen])
-    candidates = [_candidate(trial, *own) for trial, own in zip(chosen, outcomes, strict=True)]
-    return sorted(candidates, key=lambda candidate: -candidate.gap), scorer.n_fits
-
-
-def _run_trials(
-    context: Context, exploration_only: bool
-) -> tuple[tuple[TrialRecord, ...], ResamplePlan, int]:
-    """A function of its own, so that the search's graphs are freed before the fresh ones exist."""
-    trials = Trials(context)
-    trials.explore()
-    if not exploration_only:
-        trials.converge()
-        trials.complete_pruned()
-    return trials.records, trials.plan, trials.scorer.n_fits
+def _rescore(context: Context, family: str | None, trials: Trials, objective: Objective) -> list[Candidate]:
+    """The candidates, best first on a fresh plan."""
+    best = trials.best_first()[: context.config.n_rescore]
+    chosen = [trials.records[number] for number in sorted({0, *(trial.number for trial in best)})]
+    seeds = [context.seed(Stream.FRESH_COPY, copy) for copy in range(context.config.n_null_rescore)]
+    copies = [Copy(family, seed) for seed in seeds] if family else []
+    arenas, settings = context.arenas(context.seed(Stream.FRESH_PLAN), copies), [t.params for t in chosen]
+    scores = context.score(itertools.product(arenas, settings), context.needs(settings))
+    fresh = [(trial, [scores[arena, trial.params] for arena in arenas]) for trial in chosen]
+    return [_candidate(t, *own) for t, own in sorted(fresh, key=lambda pair: -objective(*pair[1]))]
 
 
 def _unrescored(trial: TrialRecord) -> Candidate:
     return Candidate(trial.params, trial.number, trial.score, trial.score, (), (), (), trial.score)
 
 
-def run_search(context: Context, exploration_only: bool = False) -> SearchResult:
-    began, config = time.perf_counter(), context.config
-    trials, plan, n_fits = _run_trials(context, exploration_only)
-    complete = best_first(trials)
+def run_search(context: Context, family: str | None, objective: Objective = gap, *, exploration_only: bool = False) -> SearchResult:
+    """One search, against copies of one family."""
+    began, before, config = time.perf_counter(), context.scored_fits, context.config
+    runner = Trials(context, family, objective)
+    runner.explore()
+    if not exploration_only:
+        runner.converge()
+        runner.complete_pruned()
+    trials = runner.records
+    complete = runner.best_first()
     if not complete:
         raise FitError(f"every trial failed, the first with {trials[0].error}")
     if exploration_only:
-        ranked, fresh_fits = [_unrescored(complete[0]), _unrescored(trials[0])], 0
+        ranked = [_unrescored(complete[0]), _unrescored(trials[0])]
         stop_reason = "exploration_only"
     else:
-        ranked, fresh_fits = _rescore(context, trials)
+        ranked = _rescore(context, family, runner, objective)
         stop_reason = "patience" if len(trials) < config.n_trials else "budget"
     winner, default = ranked[0], next(c for c in ranked if c.trial_number == 0)
     pairs = zip(winner.fresh_pair_scores, default.fresh_pair_scores, strict=False)
@@ -136,9 +134,10 @@ def run_search(context: Context, exploration_only: bool = False) -> SearchResult
         exploration_max=max(explored, default=0.0),
         stop_reason=stop_reason,
         n_completed=len(complete),
-        n_pruned=len(best_first(trials, "pruned")),
+        n_pruned=len(runner.best_first("pruned")),
         n_completed_after_prune=sum(trial.phase == "completion" for trial in trials),
-        n_fits=n_fits + fresh_fits,
+        n_fits=context.scored_fits - before,
         seconds=time.perf_counter() - began,
-        plan=plan,
+        plan=make_plan(context.rows, config.n_resamples, config.resample_fraction, context.random_state),
+        family=family,
     )

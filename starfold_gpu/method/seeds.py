@@ -18,11 +18,20 @@ class Stream(IntEnum):
     CHECKS = 7
     FRESH_COPY = 8
     SEARCH_COPY = 9
+    CONFIRMATION_PLAN = 10
+    CONFIRMATION_COPY = 11
+    UNIT_ROWS = 12
+    REPEAT_COPY = 13
+    SEARCH_ROWS = 14
+    HOLDOUT_ROWS = 15
+    TEST_FIT = 16
+    TEST_COPY = 17
+    TEST_BOOTSTRAP = 18
 
 
 def derive_seed(random_state: int, *path: int) -> int:
     return int(np.random.SeedSequence([random_state, *path]).generate_state(1)[0])
 
 
-def draw_rows(generator: np.random.Generator, rows: int, count: int) -> np.ndarray:
-    return np.sort(generator.choice(rows, count, replace=False))
+def draw_rows(seed: int | np.random.Generator, rows: int, count: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).choice(rows, count, replace=False))

@@ -1,16 +1,21 @@
-"""How each row's refit clusters fall on the emitted groups."""
+"""How each row's refit clusters fall on the emitted groups.
+
+The support of a row is the mean make-up of the clusters that it was in. It is held as those two
+factors, the refits' labels and their clusters' make-up: the product has a number for every row and
+group, and even its zeros vanish if one refit merges many groups.
+"""
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import F32, F64, I32, I64, f32, f64, kernel
+from starfold_gpu.fitting.arithmetic import first_at_least
 from starfold_gpu.fitting.groups import NOISE
 from starfold_gpu.method.agreement import ABSENT
-
-ROWS_PER_BLOCK = 2048
 
 
 class Overlaps(NamedTuple):
@@ -27,74 +32,81 @@ def count_overlaps(clusters: np.ndarray, groups: np.ndarray) -> Overlaps:
     return Overlaps((cells >> 32) + NOISE, (cells & 0xFFFFFFFF) + NOISE, counts)
 
 
-class MakeUp(NamedTuple):
-    """Each refit cluster's cells: a share of the cluster, and its column of the support."""
+@dataclass(frozen=True)
+class MakeUp:
+    """Each cell is the share of one refit's cluster that lies in one group, or in noise.
 
-    first_cell: Annotated[I64, "world boundary"]
-    columns: Annotated[I32, "cell"]
-    shares: Annotated[F64, "cell"]
+    A cell's key is `(first_cluster[world] + cluster) << 32 | group + 1`, and the keys ascend.
+    """
+
+    first_cluster: np.ndarray
+    keys: np.ndarray
+    shares: np.ndarray
+
+
+def find_make_up(overlaps: Sequence[Overlaps]) -> MakeUp:
+    firsts = np.cumsum([0, *(cells.clusters[-1] + 1 for cells in overlaps[:-1])], dtype=np.int64)
+    keys, shares = [], []
+    for first, (clusters, groups, counts) in zip(firsts, overlaps, strict=True):
+        real = clusters != NOISE
+        keys.append((first + clusters[real]) << 32 | groups[real] - NOISE)
+        shares.append(counts[real] / np.bincount(clusters[real], counts[real])[clusters[real]])
+    return MakeUp(firsts, np.concatenate(keys), np.concatenate(shares))
 
 
 @kernel()
-def spread_rows(
-    _: int,
+def average_shares(
+    side: int,
     row: int,
     world_labels: Annotated[I32, "world row"],
-    make_up: MakeUp,
-    totals: Annotated[F64, "row column"],
-    means: Annotated[F32, "row column"],
+    labels: Annotated[I32, "row"],
+    first_cluster: Annotated[I64, "world"],
+    keys: Annotated[I64, "cell"],
+    shares: Annotated[F64, "cell"],
+    means: Annotated[F32, "side row"],
 ) -> None:
-    """Column 0 is the unresolved share, and column `g + 1` the support for group `g`."""
-    draws = 0
+    """Side 0 is a row's unresolved share, and side 1 its support for its own group."""
+    column, total, draws = side * (labels[row] + 1), 0.0, 0
     for world in range(world_labels.shape[0]):
         cluster = world_labels[world, row]
         if cluster == NOISE:
-            totals[row, 0] += 1.0
+            total += f64(column == 0)
         elif cluster != ABSENT:
-            for cell in range(
-                make_up.first_cell[world, cluster], make_up.first_cell[world, cluster + 1]
-            ):
-                totals[row, make_up.columns[cell]] += make_up.shares[cell]
+            key = ((first_cluster[world] + cluster) << 32) | column
+            cell = first_at_least(keys, key)
+            if cell < keys.shape[0] and keys[cell] == key:
+                total += shares[cell]
         if cluster != ABSENT:
             draws += 1
-    for column in range(totals.shape[1]):
-        means[row, column] = f32(totals[row, column] / f64(max(draws, 1)))
+    means[side, row] = f32(total / f64(max(draws, 1)))
 
 
-def _make_up(engine: Engine, overlaps: Sequence[Overlaps]) -> MakeUp:
-    boundaries = np.arange(max(cells.clusters[-1] for cells in overlaps) + 2)
-    offsets = np.cumsum([0, *(len(cells.counts) for cells in overlaps[:-1])])
-    first = [np.searchsorted(cells.clusters, boundaries) for cells in overlaps]
-    shares = [
-        counts / np.bincount(clusters - NOISE, counts)[clusters - NOISE]
-        for clusters, _, counts in overlaps
-    ]
-    return MakeUp(
-        engine.upload(first + offsets[:, None], np.int64),
-        engine.upload(np.concatenate([cells.groups for cells in overlaps]) - NOISE, np.int32),
-        engine.upload(np.concatenate(shares), np.float64),
-    )
-
-
-def find_support(
-    engine: Engine, world_labels: np.ndarray, overlaps: Sequence[Overlaps], groups: int
+def unresolved_and_own_support(
+    engine: Engine, labels: np.ndarray, world_labels: np.ndarray, make_up: MakeUp
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The support (row, group) and the unresolved shares; NaN for a row that no refit drew."""
-    make_up, (worlds, rows) = _make_up(engine, overlaps), world_labels.shape
-    support, unresolved = np.empty((rows, groups), np.float32), np.empty(rows, np.float32)
+    """NaN for a row that no refit drew, and for the own support of noise."""
 
-    def work(firsts: Sequence[int]) -> Sequence[int]:
-        span = slice(firsts[0], firsts[-1] + ROWS_PER_BLOCK)
-        labels = engine.upload(world_labels[:, span], np.int32)
-        shape = labels.shape[1], groups + 1
-        totals, means = engine.full(shape, 0, np.float64), engine.empty(shape, np.float32)
-        engine.launch(spread_rows, (1, shape[0]), labels, make_up, totals, means)
-        found = engine.download(means)
-        unresolved[span], support[span] = found[:, 0], found[:, 1:]
-        return firsts
+    def work(_: Any) -> Any:
+        means = engine.empty((2, len(labels)), np.float32)
+        both = [engine.upload(part, np.int32) for part in (world_labels, labels)]
+        cells = [engine.upload(part, part.dtype) for part in vars(make_up).values()]
+        engine.launch(average_shares, means.shape, *both, *cells, means)
+        return [engine.download(means)]
 
-    bytes_each = ROWS_PER_BLOCK * (4 * worlds + 12 * (groups + 1))
-    engine.in_batches(work, range(0, rows, ROWS_PER_BLOCK), bytes_each)
-    never_drawn = (world_labels == ABSENT).all(axis=0)
-    support[never_drawn] = unresolved[never_drawn] = np.nan
-    return support, unresolved
+    (means,) = engine.in_groups(work, [None], 4 * world_labels.size)
+    means[:, (world_labels == ABSENT).all(axis=0)] = means[1, labels == NOISE] = np.nan
+    return means[0], means[1]
+
+
+def multiply_out(make_up: MakeUp, world_labels: np.ndarray, groups: int) -> Any:
+    """The support as a SciPy `csr_array` (row, group). A row that no refit drew is empty."""
+    from scipy.sparse import csr_array
+
+    cluster, column = make_up.keys >> 32, make_up.keys & 0xFFFFFFFF
+    clusters = int(cluster.max(initial=0)) + 1
+    shares = csr_array((make_up.shares, (cluster, column)), shape=(clusters, groups + 1))[:, 1:]
+    rows, worlds = np.nonzero(world_labels.T >= 0)
+    visits = rows, make_up.first_cluster[worlds] + world_labels[worlds, rows]
+    totals = csr_array((np.ones(len(rows)), visits), (world_labels.shape[1], clusters)) @ shares
+    totals.data /= np.repeat((world_labels != ABSENT).sum(axis=0), np.diff(totals.indptr))
+    return totals.astype(np.float32)

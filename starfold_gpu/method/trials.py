@@ -7,21 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import median
 
-from starfold_gpu.fitting.fits import FitError
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import Needs
 from starfold_gpu.method.context import Context
-from starfold_gpu.method.score import (
-    LEADING_FITS,
-    Arena,
-    Request,
-    Score,
-    Scorer,
-    value_on_copy,
-    value_on_table,
-)
+from starfold_gpu.method.lineage import Copy
+from starfold_gpu.method.plans import subset_size
+from starfold_gpu.method.score import LEADING_FITS, Objective, Score, gap
 from starfold_gpu.method.seeds import Stream
 from starfold_gpu.method.space import design, params_at
+from starfold_gpu.method.workshop import Arena
 
 WAVE = 4  # trials proposed at once; part of the method, so never tied to the hardware
 
@@ -47,31 +41,34 @@ class TrialRecord:
     phase: str
 
 
-def best_first(trials: Sequence[TrialRecord], state: str = "complete") -> list[TrialRecord]:
-    return sorted((trial for trial in trials if trial.state == state), key=lambda t: -t.score)
+def search_arenas(context: Context, families: Sequence[str | None]) -> list[Arena]:
+    """The search's plan on the table, then on its one fixed copy of each family."""
+    copies = [Copy(family, context.seed(Stream.SEARCH_COPY)) for family in families if family]
+    return context.arenas(context.random_state, copies)
 
 
-def best_gap(trials: Sequence[TrialRecord]) -> float:
-    return max((trial.score for trial in trials if trial.state == "complete"), default=-math.inf)
+class Design:
+    """The space as it is for one table, and the trials that every search starts with."""
+
+    def __init__(self, context: Context) -> None:
+        config = context.config
+        fit_rows = subset_size(context.rows, config.resample_fraction, "resample_fraction")
+        self.axes = config.space.axes(context.rows, fit_rows)
+        self.methods = config.space.selection_method
+        trials = design(self.axes, self.methods, config.n_explore, context.random_state)
+        self.points, self.settings = zip(*trials, strict=True)
+        most = self.axes["n_neighbors"].high, self.axes["n_components"].high
+        self.needs = Needs(config.scaling, *most)
 
 
 class Trials:
     """Scores trials on the search's plan, on the table and on its one fixed copy."""
 
-    def __init__(self, context: Context) -> None:
-        self._context, self._config = context, context.config
-        self.plan = context.plan(context.random_state)
-        self._axes = self._config.space.axes(self.plan.n, self.plan.m)
-        tables = context.with_copies([context.seed(Stream.SEARCH_COPY)])
-        arenas = [Arena(table, self.plan) for table in range(tables.shape[0])]
-        most = (self._axes[name].high for name in ("n_neighbors", "n_components"))
-        needs = Needs(self._config.scaling, *most)
-        self.scorer = Scorer(context.engine, tables, arenas, needs, context.on_fits)
-        self._methods = self._config.space.selection_method
-        self._design = design(
-            self._axes, self._methods, self._config.n_explore, context.random_state
-        )
+    def __init__(self, context: Context, family: str | None, objective: Objective) -> None:
+        self._context, self._config, self._objective = context, context.config, objective
+        self._arenas, self._design = search_arenas(context, [family]), Design(context)
         self._records: dict[int, TrialRecord] = {}
+        self._values: dict[int, float] = {}  # of the objective
         self._leading: dict[int, float] = {}  # of complete trials
         self._seconds: dict[int, float] = {}
 
@@ -79,28 +76,32 @@ class Trials:
     def records(self) -> tuple[TrialRecord, ...]:
         return tuple(self._records[number] for number in range(len(self._records)))
 
+    def best_first(self, state: str = "complete") -> list[TrialRecord]:
+        found = (trial for trial in self.records if trial.state == state)
+        return sorted(found, key=lambda trial: -self._values[trial.number])
+
     def explore(self) -> None:
-        self._finish({n: params for n, (_, params) in enumerate(self._design)}, "exploration")
+        self._finish(dict(enumerate(self._design.settings)), "exploration")
 
     def converge(self) -> None:
         from starfold_gpu.method.proposals import Proposer  # Optuna loads after the first fits
 
-        proposer = Proposer(self._axes, self._methods, self._context.random_state)
-        for (point, _), record in zip(self._design, self.records, strict=True):
-            proposer.add(point, record.state, record.score)
-        for first in range(len(self._design), self._config.n_trials, WAVE):
+        proposer = Proposer(self._design.axes, self._design.methods, self._context.random_state)
+        for point, record in zip(self._design.points, self.records, strict=True):
+            proposer.add(point, record.state, self._values[record.number])
+        for first in range(len(self._design.points), self._config.n_trials, WAVE):
             numbers = range(first, min(first + WAVE, self._config.n_trials))
             wave = {number: params_at(proposer.ask()) for number in numbers}
             self._finish(self._survivors(wave), "convergence")
             for number in numbers:
-                proposer.tell(number, self._records[number].state, self._records[number].score)
+                proposer.tell(number, self._records[number].state, self._values[number])
             if any(map(self._out_of_patience, numbers)):
                 return
 
     def complete_pruned(self) -> None:
         """A gap is at most the score, so only a partial score above the best gap can yet win."""
-        bar = best_gap(self.records)
-        hopeful = [trial for trial in best_first(self.records, "pruned") if trial.score > bar]
+        bar = self._best_until(len(self._records))
+        hopeful = [trial for trial in self.best_first("pruned") if self._values[trial.number] > bar]
         chosen = hopeful[: self._config.n_complete_pruned]
         self._finish({trial.number: trial.params for trial in chosen}, "completion")
 
@@ -108,8 +109,11 @@ class Trials:
         earlier = number - self._config.patience
         if earlier <= self._config.n_explore or self._records[number].state == "pruned":
             return False
-        gain = best_gap(self.records[: number + 1]) - best_gap(self.records[: earlier + 1])
-        return gain < self._config.min_improvement
+        return self._best_until(number) - self._best_until(earlier) < self._config.min_improvement
+
+    def _best_until(self, last: int) -> float:
+        values = (self._values[trial.number] for trial in self.best_first() if trial.number <= last)
+        return next(values, -math.inf)
 
     @contextmanager
     def _timing(self, numbers: Collection[int]) -> Iterator[None]:
@@ -125,47 +129,49 @@ class Trials:
         if not (self._config.prune and self._leading):
             return wave
         bar = median(self._leading.values())
+        pairs = [(self._arenas[0], params) for params in wave.values()]
         with self._timing(wave):
-            partials = self.scorer.score([Request(p, arena=0) for p in wave.values()], LEADING_FITS)
-        for number, partial in zip(wave, partials, strict=True):
-            if isinstance(partial, Score) and partial.value < bar:
+            partials = self._context.score(pairs, self._design.needs, LEADING_FITS)
+        for number, partial in zip(wave, map(partials.__getitem__, pairs), strict=True):
+            if not partial.error and self._objective(partial) < bar:
                 self._record(number, wave[number], "convergence", partial, pruned=True)
         return {number: params for number, params in wave.items() if number not in self._records}
 
     def _finish(self, trials: dict[int, Params], phase: str) -> None:
+        pairs = [(arena, params) for params in trials.values() for arena in self._arenas]
         with self._timing(trials):
-            outcomes = self.scorer.score_everywhere(list(trials.values()))
-        for number, (own, *on_copy) in zip(trials, outcomes, strict=True):
-            self._record(number, trials[number], phase, own, *map(value_on_copy, on_copy))
-            if isinstance(own, Score):
-                self._leading[number] = own.leading.value
+            scores = self._context.score(pairs, self._design.needs)
+        for number, params in trials.items():
+            own, *on_copy = (scores[arena, params] for arena in self._arenas)
+            self._record(number, params, phase, own, *on_copy)
+            if not own.error:
+                self._leading[number] = self._objective(own.leading)
 
     def _record(
         self,
         number: int,
         params: Params,
         phase: str,
-        own: Score | FitError,
-        on_copy: float | None = None,
-        *,
+        own: Score,
+        *on_copy: Score,
         pruned: bool = False,
     ) -> None:
-        raw, scored = value_on_table(own), own if isinstance(own, Score) else None
-        whole = None if pruned else scored
+        self._values[number] = self._objective(own, *on_copy)
+        whole = not (pruned or own.error)
         self._records[number] = TrialRecord(
             number=number,
             params=params,
-            state="pruned" if pruned else "complete" if scored else "failed",
-            score=raw - (on_copy or 0.0),
-            raw_score=raw,
-            null_score=math.nan if on_copy is None else on_copy,
-            partial_score=raw if pruned else None,
-            stability=whole.agreement if whole else math.nan,
-            coverage=whole.coverage if whole else math.nan,
-            modularity=whole.modularity if whole else math.nan,
-            fit_counts=scored.fit_counts if scored else (),
-            fit_noise=scored.fit_noise if scored else (),
+            state="complete" if whole else "pruned" if pruned else "failed",
+            score=gap(own, *on_copy),
+            raw_score=own.value,
+            null_score=on_copy[0].value if on_copy else math.nan,
+            partial_score=own.value if pruned else None,
+            stability=own.agreement if whole else math.nan,
+            coverage=own.coverage if whole else math.nan,
+            modularity=own.modularity if whole else math.nan,
+            fit_counts=own.fit_counts,
+            fit_noise=own.fit_noise,
             seconds=self._seconds[number],
-            error=None if scored else f"{type(own).__name__}: {own}",
+            error=f"FitError: {own.error}" if own.error else None,
             phase=phase if number else "default",
         )

@@ -1,9 +1,10 @@
-"""Numeric columns from delimited text, as spreadsheets and archives write it."""
+"""Delimited text, as spreadsheets and archives write it."""
 
 import csv
 import itertools
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -11,14 +12,16 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from starfold_gpu.tables.names import find_columns, plain
+from starfold_gpu.tables.numeric import NUMBER
 
-SEPARATORS = ",;\t|"
+SEPARATORS = "\t;|, "  # of two that cut the lines alike the earlier wins: a comma may mark decimals
 HEADER_LINES = 1000  # searched for the header, below titles and comments
 MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "--", "\\n")
 
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _EMPTY_LINES = re.compile(rb"\n[ \t,;|]*\r?(?=\n|\Z)")
-_NUMBER = r"^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
+_UNITS_AND_RULE = re.compile(rb"(?:([^\r\n]*)\r?\n)??(?=[^\n]*---)[- \t,;|]+\r?\n")  # VizieR's
+_PADDING = re.compile(rb"(?m)^ +| +(?=[ \r\n]|\Z)")
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 
 
@@ -28,75 +31,105 @@ class Header(NamedTuple):
     end: int
 
 
+def _fields(line: bytes, separator: str) -> list[str]:
+    text = line[: csv.field_size_limit()].decode("utf-8-sig", "replace").strip(" ")
+    return next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+
+
 def _find_header(data: bytes, wanted: Sequence[str]) -> Header:
-    """The line and separator that give most of the wanted names; of equals, the most columns."""
-    sought, best, best_rank = set(map(plain, wanted)), Header([], ",", 0), (0, 0)
-    for line in itertools.islice(_LINE.finditer(data), HEADER_LINES):
-        text = line[1][: csv.field_size_limit()].decode("utf-8-sig", "replace").lstrip("# ")
-        for separator in SEPARATORS:
-            names = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-            rank = len(sought & set(map(plain, names))), len(names)
-            if rank > best_rank:
+    """The first line of words that is as wide as the rows; best, one with the wanted names."""
+    lines = [m for m in itertools.islice(_LINE.finditer(data), HEADER_LINES) if m[1].strip(b" \t,;|")]
+    rows = [line[1] for line in lines if not line[1].startswith(b"#")]
+    sought, best, best_rank = set(map(plain, wanted)), None, ()
+    for separator in SEPARATORS:
+        widths = Counter(len(_fields(row, separator)) for row in reversed(rows[-50:]))
+        for number, line in enumerate(lines):
+            names = _fields(line[1].removeprefix(b"\xef\xbb\xbf").lstrip(b"#"), separator)
+            words = sum(not re.fullmatch(NUMBER, name) for name in map(plain, names) if name)
+            fits = len(names) > 1 and 2 * widths[len(names)] > widths.total()
+            named = 2 * words > len(names) and words == sum(map(bool, map(plain, names)))
+            commented = line[1].startswith(b"#")
+            # Of comments, only the last can be the header, and only if no row of words follows.
+            order = number - len(lines) if commented else HEADER_LINES - number
+            rank = len(sought & set(map(plain, names))), fits, fits and separator != " ", named, order
+            if words and rank > best_rank:
                 best, best_rank = Header(names, separator, line.end()), rank
+    if best is None:
+        raise ValueError("it has no header line" if lines else "the file is empty")
     return best
 
 
-def _first(column: Any, condition: Any) -> tuple[int, str] | None:
-    row = pc.index(condition, True).as_py()
-    return None if row < 0 else (row, column[row].as_py())
+def _holds(column: Any, pattern: str) -> Any:
+    return pc.match_substring_regex(column, pattern)
 
 
-def _cleaned(name: str, column: Any) -> Any:
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(column))
-    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-    text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
-    if found := _first(column, pc.invert(pc.match_substring_regex(text, _NUMBER))):
-        raise TypeError(
-            f"column {name!r} holds text: {found[1]!r} in row {found[0]} (counting from 0 below "
-            "the header). Real numbers are needed, with no units or thousands separators"
-        )
-    return text
-
-
-def _check_decimal_mark(columns: dict[str, Any]) -> None:
-    """Commas are decimal marks only if no value has a point and some cannot mark thousands."""
-    values = pa.chunked_array(
-        [c for column in columns.values() for c in column.chunks], pa.string()
-    )
+def _commas_mark_decimals(columns: Collection[Any]) -> bool:
+    """Only if no number has a point, and some comma cannot mark thousands."""
+    values = pa.chunked_array([c for column in columns for c in column.chunks], pa.string())
     with_comma = values.filter(pc.match_substring(values, ","))
-    if not len(with_comma):
-        return
-    example, remedy = with_comma[0].as_py(), "Save the numbers with decimal points and no commas"
-    if point := _first(values, pc.match_substring(values, ".")):
-        raise ValueError(f"the numbers mix commas and points: {example!r}, {point[1]!r}. {remedy}")
-    if pc.all(pc.match_substring_regex(with_comma, _THOUSANDS)).as_py():
-        raise ValueError(f"the comma in {example!r} may mark decimals or thousands. {remedy}")
+    if not len(with_comma) or pc.any(pc.match_substring(values, ".")).as_py():
+        return False
+    return not pc.all(_holds(with_comma, _THOUSANDS)).as_py()
 
 
-def read_delimited(data: bytes, wanted: Sequence[str]) -> Any:
-    """An Arrow table of float64 columns, under the names that were asked for."""
+def _as_integers(text: Any) -> Any | None:
+    for kind in (pa.int64(), pa.uint64()):
+        try:
+            return pc.utf8_ltrim(text, "+").cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _typed(columns: dict[str, Any], exact: Collection[str]) -> dict[str, Any]:
+    """Numbers where a whole column holds them. In an `exact` column, only plain integers."""
+    typed, numeric = {}, {}
+    for name, column in columns.items():
+        text = pc.utf8_trim_whitespace(column)
+        lower = pc.replace_substring(pc.utf8_lower(text), "\N{MINUS SIGN}", "-")
+        gaps = pc.is_in(lower, pa.array(MISSING))
+        typed[name], lower = pc.if_else(gaps, None, text), pc.if_else(gaps, None, lower)
+        pattern = r"^(0|-?[1-9]\d*)$" if name in exact else NUMBER
+        if pc.all(_holds(lower, pattern), min_count=0).as_py():
+            numeric[name] = lower
+        elif name in exact:  # "NA" may be a class, or somebody's name
+            typed[name] = pc.if_else(pc.equal(text, ""), None, text)
+    decimal_commas = _commas_mark_decimals(numeric.values())
+    for name, text in numeric.items():
+        if (integers := _as_integers(text)) is not None:
+            typed[name] = integers
+        elif name not in exact and (decimal_commas or not pc.any(_holds(text, ",")).as_py()):
+            typed[name] = pc.replace_substring(text, ",", ".").cast("float64")
+    return typed
+
+
+def read_delimited(data: bytes, wanted: Sequence[str] | None, exact: Collection[str]) -> Any:
+    """An Arrow table of the wanted columns, or of all, with any units in its fields' metadata."""
     if b"\0" in data[:4096]:
-        raise ValueError("it is neither Parquet nor UTF-8 text. Save it as 'CSV UTF-8'")
-    header = _find_header(data, wanted)
-    if not header.names:
-        raise ValueError("the file is empty")
-    indices = [str(index) for index in find_columns(wanted, header.names)]
-    body = _EMPTY_LINES.sub(b"", b"\n" + data[header.end :])
+        raise ValueError("it is neither a table format that is known nor UTF-8 text")
+    header = _find_header(data, wanted or ())
+    names = [name.strip() or f"col{index}" for index, name in enumerate(header.names)]
+    indices = find_columns(wanted or list(names), names)
+    rule = _UNITS_AND_RULE.match(data, header.end)
+    units = dict(enumerate(rule[1].decode().split(header.separator))) if rule and rule[1] else {}
+    body = _EMPTY_LINES.sub(b"", b"\n" + data[rule.end() if rule else header.end :])
     if not body:
         raise ValueError("there are no rows below the header")
+    keys = list(map(str, indices))
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(body),
-        pyarrow.csv.ReadOptions(column_names=list(map(str, range(len(header.names))))),
-        pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True),
-        pyarrow.csv.ConvertOptions(
-            include_columns=indices, column_types=dict.fromkeys(indices, pa.string())
+        pa.BufferReader(_PADDING.sub(b"", body) if header.separator == " " else body),
+        pyarrow.csv.ReadOptions(column_names=list(map(str, range(len(names))))),
+        pyarrow.csv.ParseOptions(
+            delimiter=header.separator,
+            newlines_in_values=True,
+            invalid_row_handler=lambda row: "skip" if row.text.startswith("#") else "error",
         ),
+        pyarrow.csv.ConvertOptions(include_columns=keys, column_types=dict.fromkeys(keys, pa.string())),
     )
-    columns = {name: _cleaned(name, text) for name, text in zip(wanted, table.columns, strict=True)}
-    _check_decimal_mark(columns)
-    return pa.table(
-        {
-            name: pc.replace_substring(text, ",", ".").cast("float64")
-            for name, text in columns.items()
-        }
-    )
+    kept_exact = [names[index] for index in find_columns(list(exact), names)]
+    columns = _typed(dict(zip((names[i] for i in indices), table.columns, strict=True)), kept_exact)
+    fields = [
+        pa.field(name, column.type, metadata={"unit": units.get(index, "").strip()})
+        for index, (name, column) in zip(indices, columns.items(), strict=True)
+    ]
+    return pa.table(list(columns.values()), pa.schema(fields))

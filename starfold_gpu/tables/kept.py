@@ -1,93 +1,194 @@
 """The rows of a table that a run can use, and the refusal of tables that it cannot."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from enum import IntEnum
+from typing import Any, TypedDict
 
 import numpy as np
 
-from starfold_gpu.fitting.graph import MAX_ROWS
-from starfold_gpu.tables.numeric import as_numbers, name_column
+import starfold_gpu.checks as checks
+from starfold_gpu.method.config import MIN_ROWS
+from starfold_gpu.tables.errors import check_errors, given_errors, named_errors
+from starfold_gpu.tables.frames import Frame, as_frame
+from starfold_gpu.tables.holdout import DEFAULT_SHARE, hold_out
+from starfold_gpu.tables.labels import as_labels, number_units, pick_column
+from starfold_gpu.tables.names import find_column, find_columns
+from starfold_gpu.tables.numeric import as_floats, as_matrix, name_column
+from starfold_gpu.tables.reading import (
+    Names,
+    Reading,
+    declare,
+    refuse_placeholders,
+    refuse_undeclared_angles,
+)
 
-MIN_ROWS, MIN_COLUMNS, MAX_COLUMNS = 50, 2, 4096
+MIN_COLUMNS = 2
 # Past this ratio, float32 keeps about a dozen distinct values for the bulk of a scaled column.
 FAR_OUT = 1e6
 BULK = 0.9
 
 
+class TableOptions(TypedDict, total=False):
+    """How to read a table; `recover` describes each."""
+
+    columns: Sequence[str] | None
+    errors: Sequence[str | None] | None
+    units: Any
+    missing: float | Sequence[float] | Mapping[Any, Any] | None
+    periodic: Mapping[Any, float] | None
+    keep_placeholders: bool
+
+
+class LeftOut(IntEnum):
+    KEPT = 0
+    MISSING_VALUE = 1
+    PLACEHOLDER = 2
+    MISSING_ERROR = 3
+    HELD_OUT = 4
+
+
 @dataclass(frozen=True)
-class KeptTable:
-    matrix: np.ndarray  # float64, all finite
-    rows: np.ndarray  # where those rows are in the input
-    input_rows: int
-    names: Sequence[str] | None
+class Part:
+    """Complete rows of the input."""
+
+    matrix: np.ndarray  # float64
+    rows: np.ndarray  # where they are in the input
+    unit_ids: np.ndarray | None
 
 
-def check_size(shape: Sequence[int]) -> None:
-    if len(shape) == 2 and shape[1] > MAX_COLUMNS:
-        raise ValueError(f"the table has {shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
-    if len(shape) == 2 and shape[0] > MAX_ROWS:
-        raise ValueError(f"the table has {shape[0]:,} rows, and the limit is {MAX_ROWS:,}")
+@dataclass(frozen=True)
+class KeptTable(Part):
+    names: Names
+    column_units: tuple[str, ...]
+    reading: Reading
+    errors: np.ndarray | None
+    left_out: np.ndarray  # by input row
+    held_out: Part | None
+    resident: Any  # the input on a GPU, if the kept rows are its own
 
 
-def _too_few_rows(finite: np.ndarray, names: Sequence[str] | None) -> ValueError:
-    message = f"at least {MIN_ROWS} rows are needed, and the table has {len(finite)}"
-    if not finite.all():
-        gaps = (~finite).sum(axis=0)
-        worst = int(gaps.argmax())
-        count = "every row" if gaps[worst] == len(finite) else f"{gaps[worst]} rows"
-        message += (
-            f", of which {finite.all(axis=1).sum()} are complete: "
-            f"{name_column(names, worst)} is missing or not finite in {count}"
-        )
+def choose_columns(frame: Frame, columns: Any, other_uses: Sequence[Any] = ()) -> list[int]:
+    """By default, all but those that have another use. Those can never be fitted."""
+    if frame.names is None:
+        if columns is not None:
+            raise ValueError("columns= picks by name, and this table has no names: index it instead")
+        return list(range(frame.shape[1]))
+    used = {find_column(name, frame.names) for name in other_uses if isinstance(name, str)}
+    if columns is None:
+        return [index for index in range(frame.shape[1]) if index not in used]
+    if isinstance(columns, str) or not all(isinstance(name, str) for name in columns):
+        raise TypeError(f"columns must be a list of names, not {columns!r}")
+    chosen = find_columns(list(columns), frame.names)
+    for index in used.intersection(chosen):
+        raise ValueError(f"column {frame.names[index]!r} cannot both be fitted and have another use")
+    return chosen
+
+
+def _too_few_rows(matrix: np.ndarray, left_out: np.ndarray, names: Names) -> ValueError:
+    message = f"at least {MIN_ROWS} rows are needed, and the table has {len(matrix)}"
+    if left_out.any():
+        message += f", of which {(left_out == LeftOut.KEPT).sum()} can be used"
+    if (gaps := (~np.isfinite(matrix)).sum(axis=0)).any():
+        count = "every row" if gaps.max() == len(matrix) else f"{gaps.max()} rows"
+        message += f": {name_column(names, int(gaps.argmax()))} is missing or not finite in {count}"
+    elif left_out.any():
+        message += ": the others are held out, or lack an error"
     return ValueError(message)
 
 
-def _check_for_far_rows(table: KeptTable) -> None:
-    for index, column in enumerate(table.matrix.T):
+def _check_for_far_rows(matrix: np.ndarray, rows: np.ndarray, names: Names) -> None:
+    for index, column in enumerate(matrix.T):
         halves = column / 2
         distances = np.abs(halves - np.quantile(halves, 0.5, method="lower"))
         farthest, apart = int(distances.argmax()), distances[distances > 0]
         if apart.size and distances[farthest] / FAR_OUT > np.quantile(apart, BULK, method="lower"):
             raise ValueError(
-                f"row {table.rows[farthest]} (counting from 0) has {column[farthest]:g} in "
-                f"{name_column(table.names, index)}, so far out that standard scaling would merge "
+                f"row {rows[farthest]} (counting from 0) has {column[farthest]:g} in "
+                f"{name_column(names, index)}, so far out that standard scaling would merge "
                 'all the other rows there. Remove it, or use scaling="robust".'
             )
 
 
-def keep_rows(data: Any, scaling: str) -> KeptTable:
-    check_size(getattr(data, "shape", ()))
-    matrix, names = as_numbers(data, "the table")
-    check_size(matrix.shape)
-    if matrix.shape[1] < MIN_COLUMNS:
-        raise ValueError(f"at least {MIN_COLUMNS} columns are needed, not {matrix.shape[1]}")
-    finite = np.isfinite(matrix)
-    rows = np.flatnonzero(finite.all(axis=1))
-    if len(rows) < MIN_ROWS:
-        raise _too_few_rows(finite, names)
-    table = KeptTable(
-        matrix if len(rows) == len(matrix) else matrix[rows], rows, len(matrix), names
-    )
-    if (table.matrix == table.matrix[0]).all():
+def _blank(matrix: np.ndarray, errors: np.ndarray | None, reading: Reading) -> np.ndarray:
+    """Turn placeholders into NaN, and say what each row lacks. Of several reasons, the first."""
+    left_out = np.where(np.isfinite(matrix).all(axis=1), LeftOut.KEPT, LeftOut.MISSING_VALUE).astype(np.int8)
+    reading.blank(matrix)
+    for values, reason in ((matrix, LeftOut.PLACEHOLDER), (errors, LeftOut.MISSING_ERROR)):
+        if values is not None:
+            left_out[(left_out == LeftOut.KEPT) & ~np.isfinite(values).all(axis=1)] = reason
+    return left_out
+
+
+def _held_rows(frame: Frame, complete: np.ndarray, unit_ids: np.ndarray | None, share: Any, by: Any, seed: int) -> np.ndarray:
+    order = None if by is None else as_floats(pick_column(frame, by, "holdout_by"), "holdout_by")
+    if order is not None and (lacking := np.flatnonzero(complete & np.isnan(order))).size:
+        raise ValueError(f"holdout_by is missing in row {lacking[0]} (counting from 0)")
+    share = checks.fraction("holdout", DEFAULT_SHARE if share is None else share)
+    return complete & hold_out(np.arange(len(complete)) if unit_ids is None else unit_ids, share, order, seed)
+
+
+def keep_rows(
+    data: Any,
+    scaling: str,
+    *,
+    columns: Any = None,
+    errors: Any = None,
+    units: Any = None,
+    missing: Any = None,
+    periodic: Any = None,
+    keep_placeholders: bool = False,
+    x_err: Any = None,
+    holdout: float | None = None,
+    holdout_by: Any = None,
+    seed: int = 0,
+    not_fitted: Sequence[Any] = (),
+) -> KeptTable:
+    frame = as_frame(data)
+    error_names = [] if errors is None or isinstance(errors, str) else errors
+    other_uses = [*error_names, units, *not_fitted, holdout_by if columns is None else None]
+    chosen = choose_columns(frame, columns, other_uses)
+    if len(chosen) < MIN_COLUMNS:
+        raise ValueError(f"at least {MIN_COLUMNS} columns are needed, not {len(chosen)}")
+    names = None if frame.names is None else [frame.names[index].strip() for index in chosen]
+    matrix, reading = as_matrix(frame, chosen), declare(missing, periodic, names, len(chosen))
+    deviations = None if errors is None else named_errors(frame, errors, reading)
+    left_out = _blank(matrix, deviations, reading)
+    complete = left_out == LeftOut.KEPT
+    unit_ids = None if units is None else number_units(as_labels(pick_column(frame, units, "units"), "units"), complete)
+    holds_out = holdout is not None or holdout_by is not None
+    if holds_out and complete.any():
+        left_out[_held_rows(frame, complete, unit_ids, holdout, holdout_by, seed)] = LeftOut.HELD_OUT
+    if len(rows := np.flatnonzero(left_out == LeftOut.KEPT)) < MIN_ROWS:
+        raise _too_few_rows(matrix, left_out, names)
+
+    def part(own: np.ndarray) -> Part:
+        values = matrix if len(own) == len(matrix) else matrix[own]
+        return Part(values, own, None if unit_ids is None else unit_ids[own])
+
+    kept, held = part(rows), part(np.flatnonzero(left_out == LeftOut.HELD_OUT))
+    if (kept.matrix == kept.matrix[0]).all():
         raise ValueError("every column is constant, so all the rows are the same")
+    if not checks.boolean("keep_placeholders", keep_placeholders):
+        refuse_placeholders(kept.matrix, names)
+    refuse_undeclared_angles(kept.matrix, reading, names)
+    reading = reading.cut_for(kept.matrix)
+    reading.unwrap(kept.matrix)
+    reading.unwrap(held.matrix)
     if scaling == "standard":
-        _check_for_far_rows(table)
-    return table
-
-
-def keep_errors(data: Any, table: KeptTable) -> np.ndarray:
-    """The measurement errors of the kept rows."""
-    shape = table.input_rows, table.matrix.shape[1]
-    if np.shape(data) != shape:
-        raise ValueError(f"X_err must have the shape of X, {shape}, not {np.shape(data)}")
-    errors = as_numbers(data, "X_err")[0][table.rows]
-    for fault, faulty in (
-        ("negative", errors < 0),
-        ("missing or not finite", ~np.isfinite(errors)),
-    ):
-        if faulty.any():
-            row, column = np.argwhere(faulty)[0]
-            place = f"row {table.rows[row]}, {name_column(table.names, column)}"
-            raise ValueError(f"X_err is {fault} in {place} (and {faulty.sum() - 1} more cells)")
-    return errors
+        _check_for_far_rows(kept.matrix, rows, names)
+    if x_err is not None:
+        deviations = given_errors(x_err, matrix.shape)
+    if deviations is not None:
+        deviations = deviations[rows]
+        check_errors(deviations, rows, names, "the error" if x_err is None else "X_err")
+    return KeptTable(
+        **vars(kept),
+        names=names,
+        column_units=tuple(map(frame.unit, chosen)),
+        reading=reading,
+        errors=deviations,
+        left_out=left_out,
+        held_out=held if holds_out else None,
+        resident=None if any(reading.periods) else frame.resident,
+    )

@@ -17,7 +17,8 @@ def find_column(wanted: str, names: Sequence[str]) -> int:
     if len(matches) > 1:
         raise ValueError(f"{len(matches)} columns match {wanted!r}: rename all but one")
     if not matches:
-        near = difflib.get_close_matches(wanted, names)
+        close = difflib.get_close_matches(plain(wanted), list(map(plain, names)))
+        near = [name for name in names if plain(name) in close]
         hint = "The nearest names are" if near else "Its columns are"
         more = ", ..." if not near and len(names) > LISTED else ""
         listed = ", ".join(repr(name[:40]) for name in near or names[:LISTED])

@@ -1,73 +1,73 @@
-"""Any array or data frame as float64, with NaN for what is missing."""
+"""Columns as float64, with NaN for what is missing."""
 
 import decimal
+import itertools
 import numbers
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from starfold_gpu.tables.frames import Frame, check_size
+
+NUMBER = r"^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
 _KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "times"}
-_EXACT_INTEGERS = 2**53
+EXACT_INTEGERS = 2**53
 
 
 def name_column(names: Sequence[str] | None, index: int) -> str:
     return f"column {index}" if names is None else f"column {names[index]!r}"
 
 
-def _as_floats(column: np.ma.MaskedArray, title: str) -> np.ndarray:
+def _is_real(value: Any) -> bool:
+    return isinstance(value, numbers.Real | decimal.Decimal | np.bool_)
+
+
+def _text_error(column: np.ma.MaskedArray, title: str) -> TypeError:
+    texts = column.data.astype(str)
+    rows = np.flatnonzero(~np.ma.getmaskarray(column)).tolist() or [0]
+    row = next((row for row in rows if not re.fullmatch(NUMBER, texts[row].lower())), None)
+    if row is None:
+        row = next((row for row in rows if "," in texts[row]), rows[0])
+    text = str(texts[row])
+    comma = ". A comma is a decimal mark only if no number has a point and it cannot mark thousands"
+    return TypeError(
+        f"{title} holds text, such as {text!r} in row {row} (counting from 0); real numbers are "
+        f"needed{comma if ',' in text else ''}"
+    )
+
+
+def as_floats(column: np.ma.MaskedArray, title: str) -> np.ndarray:
+    if column.ndim != 1:
+        raise TypeError(f"{title} holds vectors of shape {column.shape[1:]}; give each element a column")
     if column.dtype.kind == "O":
-        missing = np.ma.getmaskarray(column) | [value is None for value in column.data]
-        for value in column.data[~missing]:
-            if not isinstance(value, numbers.Real | decimal.Decimal | np.bool_):
-                kind = "text" if isinstance(value, str | bytes) else type(value).__name__
-                raise TypeError(f"{title} holds {kind}, such as {value!r}; real numbers are needed")
+        missing = np.ma.getmaskarray(column) | np.array([v is None for v in column.data], bool)
+        for value in itertools.filterfalse(_is_real, column.data[~missing]):
+            if isinstance(value, str):
+                raise _text_error(np.ma.array(column.data, mask=missing), title)
+            kind = "vectors" if np.ndim(value) else type(value).__name__
+            raise TypeError(f"{title} holds {kind}; real numbers are needed")
         return np.where(missing, np.nan, column.data).astype(np.float64)
+    if column.dtype.kind in "US" and len(column):
+        raise _text_error(column, title)
     if column.dtype.kind not in "fiub":
         kind = _KINDS.get(column.dtype.kind, str(column.dtype))
         raise TypeError(f"{title} holds {kind}; real numbers are needed")
     if column.dtype.kind in "iu" and column.count():
         low, high = int(column.min()), int(column.max())
         if (
-            0 < (high - low) * _EXACT_INTEGERS < 1024 * max(high, -low)
-            and max(high, -low) > _EXACT_INTEGERS
+            0 < (high - low) * EXACT_INTEGERS < 1024 * max(high, -low)
+            and max(high, -low) > EXACT_INTEGERS
         ):
             raise ValueError(f"{title} varies by too little for float64: subtract {low} from it")
     return column.astype(np.float64).filled(np.nan)
 
 
-def _frame_columns(frame: Any) -> list[np.ma.MaskedArray]:
-    """Column by column, since as one array a frame's types and its gaps would be mixed up."""
-    return [np.ma.array(series.to_numpy(), mask=series.isna()) for _, series in frame.items()]
-
-
-def _arrow_column(column: Any) -> np.ma.MaskedArray:
-    return np.ma.array(column.to_numpy(), mask=column.is_null().to_numpy())
-
-
-def as_numbers(data: Any, title: str) -> tuple[np.ndarray, list[str] | None]:
-    """A new C-ordered matrix, and the columns' names if `data` has any."""
-    if hasattr(data, "iloc") and data.ndim == 2:
-        columns, names, shape = _frame_columns(data), list(map(str, data.columns)), data.shape
-    elif hasattr(data, "column_names"):
-        columns, names, shape = (
-            list(map(_arrow_column, data.columns)),
-            data.column_names,
-            data.shape,
-        )
-    else:
-        try:
-            # Lists stay objects, or one word among them would turn every number into text.
-            array = np.ma.asarray(data, object if isinstance(data, list | tuple) else None)
-        except ValueError as error:
-            raise ValueError(f"{title} must have rows of equal length: {error}") from error
-        if array.ndim != 2:
-            raise ValueError(
-                f"{title} must be a dense table of rows by columns, not {type(data).__name__} "
-                f"with shape {array.shape}"
-            )
-        columns, names, shape = list(np.ma.array(array, subok=False).T), None, array.shape
-    matrix = np.empty(shape)
-    for index, column in enumerate(columns):
-        matrix[:, index] = _as_floats(column, f"{name_column(names, index)} of {title}")
-    return matrix, names
+def as_matrix(frame: Frame, indices: Sequence[int], title: str = "the table") -> np.ndarray:
+    """Those columns as a new C-ordered matrix."""
+    check_size(frame.shape[0], len(indices))
+    by_column = np.empty((len(indices), frame.shape[0]))
+    for values, index in zip(by_column, indices, strict=True):
+        values[:] = as_floats(frame.column(index), f"{name_column(frame.names, index)} of {title}")
+    return np.ascontiguousarray(by_column.T)

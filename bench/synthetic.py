@@ -1,0 +1,86 @@
+"""Seeded tables whose right answer is known."""
+
+import numpy as np
+from scipy import stats
+from scipy.spatial import KDTree
+
+from bench.tables import Table
+
+COLUMN_KINDS = ("normal", "skewed", "heavy", "rounded", "repeated")
+SHAPES = ("random",) * 5 + ("axis", "axis", "grid", "moons", "rings")
+
+
+def structureless(seed: int, rows: int = 300) -> np.ndarray:
+    """A Gaussian copula with single-peaked columns. The seed picks among `COLUMN_KINDS`."""
+    generator, kind = np.random.default_rng([1, seed]), COLUMN_KINDS[seed % len(COLUMN_KINDS)]
+    columns = generator.integers(2, 9)
+    mixing = np.eye(columns) + 0.5 * generator.normal(size=(columns, columns))
+    latent = generator.normal(size=(rows, columns)) @ (mixing / np.linalg.norm(mixing, axis=0))
+    if kind == "skewed":
+        return np.exp(latent * generator.uniform(0.3, 1, columns))
+    if kind == "heavy":
+        return stats.t.ppf(stats.norm.cdf(latent), 3)
+    if kind == "rounded":
+        return np.round(latent * generator.choice([1, 2, 5, 10], columns))
+    if kind == "repeated":
+        return latent[generator.permutation(rows) % (rows // generator.integers(2, 7))]
+    return latent
+
+
+def is_well_separated(table: Table) -> bool:
+    """After scaling, 99% of each row's 15 nearest rows share its group."""
+    scaled = stats.zscore(table.x)
+    nearest = KDTree(scaled).query(scaled, 16)[1][:, 1:]
+    return (table.classes[nearest] == table.classes[:, None]).mean() >= 0.99
+
+
+def blobs_at(centres, generator, rows: int, ratio: float) -> Table:
+    weights = generator.permutation(np.geomspace(1, ratio, len(centres)))
+    classes = np.repeat(np.arange(len(centres)), np.round(rows * weights / weights.sum()).astype(int))
+    classes = generator.permutation(classes)
+    return Table(centres[classes] + generator.normal(size=centres[classes].shape), classes)
+
+
+def along_an_axis(seed: int, groups: int = 2, columns: int = 2, ratio: float = 1, rows: int = 600) -> Table:
+    """Blobs 12 sigma apart in the first column."""
+    centres = np.outer(12.0 * np.arange(groups), np.eye(columns)[0])
+    return blobs_at(centres, np.random.default_rng([2, seed]), rows, ratio)
+
+
+def _shape(kind: str, generator, rows: int, ratio: float) -> Table:
+    from sklearn.datasets import make_circles, make_moons
+
+    seed = int(generator.integers(2**31))
+    if kind == "moons":
+        return Table(*make_moons(rows, noise=0.05, random_state=seed))
+    if kind == "rings":
+        return Table(*make_circles(rows, noise=0.04, factor=0.5, random_state=seed))
+    if kind == "axis":
+        return along_an_axis(seed, *generator.integers(2, 4, 2), ratio, rows)
+    if kind == "grid":
+        return blobs_at(12.0 * np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), generator, rows, ratio)
+    size = generator.integers(2, 9), generator.integers(2, 11)
+    return blobs_at(generator.uniform(-15, 15, size), generator, rows, ratio)
+
+
+def plain_case(seed: int, rows: int = 600, ratio: float | None = None) -> Table:
+    """Well-separated groups with a size ratio of up to 3. The seed picks among `SHAPES`."""
+    generator = np.random.default_rng([3, seed])
+    while True:
+        table = _shape(SHAPES[seed % len(SHAPES)], generator, rows, ratio or generator.uniform(1, 3))
+        if is_well_separated(table):
+            return table
+
+
+def survey(rows: int, columns: int, groups: int = 30, seed: int = 0, tails: float = 30) -> Table:
+    """Overlapping groups in at most 8 hidden dimensions, seen through noisy columns.
+
+    `tails` is the degrees of freedom of each group's Student's t.
+    """
+    generator, hidden = np.random.default_rng([4, seed]), min(columns, 8)
+    classes = generator.integers(0, groups, rows)
+    centres = generator.normal(size=(groups, hidden)) * 2 * groups ** (1 / hidden)
+    x = centres[classes] + generator.standard_t(tails, (rows, hidden))
+    if columns > hidden:
+        x = x @ generator.normal(size=(hidden, columns)) + 0.5 * generator.normal(size=(rows, columns))
+    return Table(x, classes)
