@@ -2,29 +2,61 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from tqdm import tqdm
+
+silence = threading.Event()  # set by `--quiet`
+
+_LAYOUT = "{desc} {percentage:3.0f}%|{bar}| {n_fmt} fits, {elapsed}, about {remaining} left"
 
 
 @functools.cache
 def announce_compiling() -> None:
-    tqdm.write(
-        "starfold_gpu: compiling kernels for this machine; later runs load them from a cache.",
-        file=sys.stderr,
-    )
+    if not silence.is_set():
+        text = "starfold_gpu: compiling kernels for this machine; later runs load them from a cache."
+        tqdm.write(text, file=sys.stderr)
 
 
 def _someone_is_watching() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return watched and not silence.is_set()
+
+
+class Progress:
+    """One bar for a whole call. It starts at the most fits that may be needed."""
+
+    def __init__(self, bar: Any = None) -> None:
+        self._bar, self._lock = bar, threading.Lock()
+        self.fits = 0
+
+    def advance(self, fits: int) -> None:
+        with self._lock:
+            self.fits += fits
+            if self._bar is not None:
+                self._bar.update(fits)
+
+    def expect(self, more_fits: int) -> None:
+        if self._bar is not None:
+            self._bar.total = max(self._bar.total + more_fits, self.fits)
+
+    def title(self, text: str) -> None:
+        if self._bar is not None:
+            self._bar.set_description_str(text)
+
+    def say(self, text: str) -> None:
+        if self._bar is not None:
+            self._bar.write(text, file=sys.stderr)
 
 
 @contextmanager
-def counting_fits(title: str, at_most: int) -> Iterator[Callable[[int], object]]:
-    """Show a bar in a terminal or notebook, and yield the function that advances it."""
+def showing_progress(most_fits: int) -> Iterator[Progress]:
+    """With a bar in a terminal or notebook, and none elsewhere."""
     if not _someone_is_watching():  # even a disabled bar would start tqdm's monitor thread
-        yield int
+        yield Progress()
         return
-    with tqdm(desc=title, total=at_most, unit=" fits", leave=False, smoothing=0) as bar:
-        yield bar.update
+    with tqdm(total=most_fits, leave=False, smoothing=0, bar_format=_LAYOUT) as bar:
+        yield Progress(bar)

@@ -1,25 +1,38 @@
 """The whole method."""
 
-import dataclasses
 import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from starfold_gpu.api.arguments import checked_config, checked_seed
-from starfold_gpu.engines.choice import open_engine
-from starfold_gpu.fitting.params import default_params
-from starfold_gpu.method.calibration import not_run
+from starfold_gpu.api.backends import compare_with_gpu, require_gpu
+from starfold_gpu.api.new_rows import known_classes, evaluate_part
+from starfold_gpu.api.session import Means, Place, Session, open_session, workshop_for_units
+from starfold_gpu.api.steps import search_stage
+from starfold_gpu.fitting.fits import Fit
+from starfold_gpu.fitting.params import Params, default_params
+from starfold_gpu.method import budget
+from starfold_gpu.method.calibration import calibrate
 from starfold_gpu.method.config import Config
+from starfold_gpu.method.confirmation import confirm
 from starfold_gpu.method.consensus import check_consensus
 from starfold_gpu.method.context import Context
+from starfold_gpu.method.evaluation import TooFewTestRowsError
 from starfold_gpu.method.evidence import weigh_refits
 from starfold_gpu.method.final_fits import fit_whole_table
 from starfold_gpu.method.plans import subset_size
 from starfold_gpu.method.refits import Sampler, gaussian_errors, run_refits
-from starfold_gpu.method.search import most_search_fits, run_search
 from starfold_gpu.method.seeds import Stream
-from starfold_gpu.results.provenance import Stages, describe_measurement, describe_run
-from starfold_gpu.results.result import Result, derive_flags
-from starfold_gpu.tables.kept import keep_errors, keep_rows
+from starfold_gpu.method.truth import compare_with_classes
+from starfold_gpu.method.units import Units
+from starfold_gpu.results.provenance import describe_measurement, describe_run
+from starfold_gpu.results.result import Identifiers, Result, derive_flags
+from starfold_gpu.tables.frames import Frame, as_frame
+from starfold_gpu.tables.kept import KeptTable, keep_rows
+from starfold_gpu.tables.labels import as_labels, pick_column
 
 
 def recover(
@@ -31,81 +44,185 @@ def recover(
     random_state: int = 0,
     engine: str = "auto",
     n_jobs: int | None = None,
+    columns: Sequence[str] | None = None,
+    errors: Sequence[str | None] | None = None,
+    ids: Any = None,
+    units: Any = None,
+    truth: Any = None,
+    missing: float | Sequence[float] | Mapping[Any, Any] | None = None,
+    keep_placeholders: bool = False,
+    periodic: Mapping[Any, float] | None = None,
+    holdout: float | None = None,
+    holdout_by: Any = None,
+    checkpoint: Place | None = None,
+    client: Any = None,
 ) -> Result:
-    """Find the groups in a table, and measure how well each survives refitting.
+    """Find the groups in a table, and measure how far to trust them.
+
+    `ids`, `units`, `truth` and `holdout_by` take a column's name, or a value for each row.
 
     Args:
-        X: Rows by columns of real numbers. Rows with a missing or non-finite value are dropped.
-        X_err: One standard deviation for each value of `X`; refits add that much Gaussian noise.
+        X: An array, on the host or a GPU, or an astropy, pandas, Polars, Arrow or cuDF table.
+            Rows with a missing or non-finite value are left out.
+        X_err: One standard deviation for each fitted value; refits add that much Gaussian noise.
         measurement_sampler: In place of `X_err`, `sampler(rows, indices, rng)` gives new values
             for `rows`, whose positions among the kept rows are `indices`.
         config: The options; `Config()` by default.
         random_state: With the table and `config`, it fixes every bit of the answer.
-        engine: "auto", "cpu" or "cupy".
+        engine: "auto", "cpu", "cupy" or "cuml".
         n_jobs: Host threads; by default one for each core that the process may use.
+        columns: The names of the columns to fit; by default all that have no other use.
+        errors: In place of `X_err`, the name of each one's error column, or None.
+        ids: Identifiers, for `result.members()`.
+        units: Rows with the same value here are not independent, and count once.
+        truth: Known classes, for `result.truth`. They never reach a fit.
+        missing: Values that mean "not measured", for all columns or as a mapping by column.
+        keep_placeholders: Fit a far pile of rows on one value, which is otherwise refused.
+        periodic: Columns that are angles, with their periods, as in `{"ra": 360}`.
+        holdout: The share of rows to set aside at random, and test in `result.holdout`.
+        holdout_by: Set aside the rows that are highest in this instead.
+        checkpoint: A folder to save to as the run goes. The same call then resumes.
+        client: A `dask.distributed.Client`, whose workers make the fits.
     """
+    began = time.perf_counter()
     config, random_state = checked_config(config), checked_seed(random_state)
-    if X_err is not None and measurement_sampler is not None:
-        raise ValueError("give X_err or measurement_sampler, not both")
+    if sum(given is not None for given in (X_err, errors, measurement_sampler)) > 1:
+        raise ValueError("give one of X_err, errors and measurement_sampler, not both")
     if measurement_sampler is not None and not callable(measurement_sampler):
         raise TypeError("measurement_sampler must be a function of (rows, indices, rng)")
-    table = keep_rows(X, config.scaling)
-    errors = None if X_err is None else keep_errors(X_err, table)
-    sampler = measurement_sampler if errors is None else gaussian_errors(errors)
-    rows = len(table.matrix)
-    refit_rows = subset_size(rows, config.world_fraction, "world_fraction")
+    frame = as_frame(X)
+    table = keep_rows(
+        frame,
+        config.scaling,
+        columns=columns,
+        errors=errors,
+        x_err=X_err,
+        units=units,
+        missing=missing,
+        periodic=periodic,
+        keep_placeholders=keep_placeholders,
+        holdout=holdout,
+        holdout_by=holdout_by,
+        seed=random_state,
+        not_fitted=(ids, truth),
+    )
+    identifiers = None if ids is None else _identifiers(frame, ids)
+    classes = None if truth is None else known_classes(pick_column(frame, truth, "truth")[table.rows])
+    if config.check_backends:
+        require_gpu(engine)
+    means, measurement = Means(engine, n_jobs, checkpoint, client), describe_measurement(table.errors, measurement_sampler)
 
-    with open_engine(engine, n_jobs) as device:
-        context = Context(device, table.matrix, config, random_state)
-        stages = Stages(context)
+    with means.open_engine() as device:
+        budget.check_run_memory(device if client is None else None, *table.matrix.shape, config)
+        workshop, found_units = workshop_for_units(device, table, config, random_state)
+        estimate = budget.estimate_run(*workshop.tables.matrix.shape, config)
+        # A sampler is known by the values that it draws, which each refit's key holds.
+        identity = {"table of errors": measurement.get("x_err_fingerprint")}
+        with open_session(workshop, config, random_state, means, estimate.most_fits, identity) as session:
+            session.progress.say(budget.announce(estimate, device, remote=client is not None))
+            sampler = measurement_sampler if table.errors is None else gaussian_errors(table.errors)
+            result = _run_method(session, table, found_units, sampler, engine)
+            result = _test_holdout(session, replace(result, ids=identifiers), table)
+        if classes is not None:
+            compared = compare_with_classes(device, result.labels, classes, found_units.representatives)
+            result = replace(result, truth=compared)
 
-        with stages.running("search", "Searching", most_search_fits(config)):
-            search = run_search(context)
+    seconds = session.seconds | {"total": time.perf_counter() - began}
+    result.provenance.update(measurement=measurement, stage_seconds=seconds, fits_made=session.progress.fits)
+    return replace(result, flags=derive_flags(result))
 
-        with stages.running("reference", "Fitting every row", 2):
-            deployed = search.selected.moved(search.plan.m, rows)
-            seeds = context.seed(Stream.FINAL_FIT), context.seed(Stream.FINAL_FIT, 1)
-            answer, default = fit_whole_table(context, (deployed, default_params()), seeds)
 
-        with stages.running("worlds", "Refitting", config.n_worlds):
-            began = time.perf_counter()
-            moved = search.selected.moved(search.plan.m, refit_rows)
-            refits = run_refits(context, moved, refit_rows, sampler)
-            measured = sampler is not None
-            worlds = weigh_refits(device, answer.labels, refits, measured=measured, began=began)
+def _run_method(
+    session: Session, table: KeptTable, units: Units, sampler: Sampler | None, engine: str
+) -> Result:
+    context = session.context
+    config, searched, fitted_rows = context.config, context.for_search(), units.rows
+    refit_rows = subset_size(context.rows, config.world_fraction, "world_fraction")
 
-        with stages.running("consensus", "Checking the consensus", 0):
-            consensus = check_consensus(
-                context, answer.labels, worlds.world_labels, deployed, context.seed(Stream.CHECKS)
-            )
+    search = search_stage(session)
 
-        with stages.running("null", "Calibrating", 0):
-            null = not_run(search, config)
+    with session.stage("confirmation", "Confirming", budget.most_confirmation_fits(config)):
+        confirmation = confirm(searched, search) if config.n_confirm else None
 
-    stages.fits = {
+    with session.stage("reference", "Fitting every row", 3):
+        deployed = search.selected.moved(search.plan.m, context.rows)
+        answer, default, *flat = _final_fits(context, deployed)
+
+    with session.stage("worlds", "Refitting", config.n_worlds):
+        began, moved = time.perf_counter(), search.selected.moved(search.plan.m, refit_rows)
+        on_units = sampler and (lambda values, rows, rng: sampler(values, fitted_rows[rows], rng))
+        refits = run_refits(context, moved, refit_rows, on_units)
+        worlds = weigh_refits(context.engine, answer.labels, refits, measured=sampler is not None, began=began)
+
+    with session.stage("consensus", "Checking the consensus"):
+        consensus = check_consensus(
+            context.engine, config, answer.labels, worlds.world_labels, deployed, context.seed(Stream.CHECKS)
+        )
+
+    with session.stage("null", "Calibrating", budget.most_calibration_fits(config)):
+        before = context.scored_fits
+        null = calibrate(searched, search)
+
+    with session.stage("backends", "Comparing engines"):
+        backends = compare_with_gpu(context, deployed, engine) if config.check_backends else None
+
+    fits = {
         "search": search.n_fits,
+        "confirmation": confirmation.n_fits if confirmation else 0,
         "reference": 2,
+        "map": len(flat),
         "worlds": worlds.n_fits,
-        "null": null.n_fits,
+        "null": context.scored_fits - before,
     }
-    measurement = describe_measurement(errors, measurement_sampler)
-    result = Result(
-        labels=answer.labels,
-        strengths=answer.strengths,
-        default_labels=default.labels,
+    provenance = describe_run(context, table, engine, answer.neighbour_recall)
+    owners = units.owners
+    return Result(
+        labels=answer.labels[owners],
+        strengths=answer.strengths[owners],
+        default_labels=default.labels[owners],
         kept_rows=table.rows,
         params=search.selected,
         deployed_params=deployed,
         default_params=default_params(),
         search=search,
-        worlds=worlds,
-        consensus=consensus,
+        worlds=worlds.spread(owners),
+        consensus=replace(consensus, rows=fitted_rows[consensus.rows]),
         null=null,
-        backends=None,
+        backends=backends,
         flags=(),
-        provenance=describe_run(
-            context, stages, engine=engine, input_rows=table.input_rows, measurement=measurement
-        ),
-        embedding=answer.embedding,
+        provenance=provenance | {"stage_fits": fits, "total_fits": sum(fits.values())},
+        confirmation=confirmation,
+        embedding=answer.embedding[owners],
+        map=(flat[0] if flat else answer).embedding[owners],
+        table=table.matrix,
+        columns=None if table.names is None else tuple(table.names),
+        column_units=table.column_units,
+        reading=table.reading,
+        left_out=table.left_out,
+        representatives=units.representatives,
+        n_repeats=units.n_repeats,
     )
-    return dataclasses.replace(result, flags=derive_flags(result))
+
+
+def _final_fits(context: Context, deployed: Params) -> list[Fit]:
+    """The answer, the defaults' and, unless the answer's layout is one, a map."""
+    settings = [deployed, default_params()]
+    if deployed.n_components != 2:
+        settings.append(replace(deployed, n_components=2))
+    return fit_whole_table(context, [(p, context.seed(Stream.FINAL_FIT, i)) for i, p in enumerate(settings)])
+
+
+def _identifiers(frame: Frame, ids: Any) -> Identifiers:
+    column = as_labels(pick_column(frame, ids, "ids"), "ids")
+    return Identifiers(ids if isinstance(ids, str) else "id", column.data, np.ma.getmaskarray(column))
+
+
+def _test_holdout(session: Session, result: Result, table: KeptTable) -> Result:
+    """Whether the rows suffice depends on the chosen setting, and the run is worth keeping if not."""
+    if table.held_out is None:
+        return result
+    with session.stage("holdout", "Testing the hold-out"):
+        try:
+            return replace(result, holdout=evaluate_part(session.context.engine, result, table.matrix, table.held_out))
+        except TooFewTestRowsError as error:
+            return replace(result, holdout_error=str(error))

@@ -1,24 +1,29 @@
 """Single steps of the method."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
 
 import numpy as np
 
 import starfold_gpu.checks as checks
 from starfold_gpu.api.arguments import checked_config, checked_seed, checked_type
+from starfold_gpu.api.session import Means, Place, Session, open_session, workshop_for_units
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.fitting.fits import Fit
 from starfold_gpu.fitting.params import Params
+from starfold_gpu.method import budget
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.context import Context
 from starfold_gpu.method.copies import FAMILIES
+from starfold_gpu.method.crew import Crew
 from starfold_gpu.method.final_fits import fit_whole_table
-from starfold_gpu.method.search import SearchResult, most_search_fits, run_search
+from starfold_gpu.method.lineage import Copy, Tables
+from starfold_gpu.method.search import SearchResult, run_search
+from starfold_gpu.method.second_look import choose_setting
 from starfold_gpu.method.seeds import Stream
-from starfold_gpu.results.provenance import Stages
-from starfold_gpu.tables.kept import check_size, keep_rows
-from starfold_gpu.tables.numeric import as_numbers
+from starfold_gpu.tables.frames import as_frame
+from starfold_gpu.tables.kept import TableOptions, choose_columns, keep_rows
+from starfold_gpu.tables.numeric import as_matrix
 
 
 @dataclass(frozen=True)
@@ -36,15 +41,38 @@ def fit(
     random_state: int = 0,
     engine: str = "auto",
     n_jobs: int | None = None,
+    **table_options: Unpack[TableOptions],
 ) -> FitResult:
-    """One fit. With a result's `deployed_params`, scaling and seed, it gives that result's own."""
-    config, random_state = Config(scaling=scaling), checked_seed(random_state)
+    """One fit, of every row unless `units` are given."""
+    config, random_state = Config(scaling=scaling, merge_repeats=False), checked_seed(random_state)
     checked_type("params", params, Params)
-    table = keep_rows(x, scaling)
+    table = keep_rows(x, scaling, **table_options)
     with open_engine(engine, n_jobs) as device:
-        context = Context(device, table.matrix, config, random_state)
-        (found,) = fit_whole_table(context, [params], [context.seed(Stream.FINAL_FIT)])
-    return FitResult(found.labels, found.strengths, found.embedding, table.rows)
+        workshop, units = workshop_for_units(device, table, config, random_state)
+        context = Context(Crew(workshop), config, random_state)
+        budget.check_fit_memory(device, *context.matrix.shape, context.needs([params]))
+        (found,) = fit_whole_table(context, [(params, context.seed(Stream.FINAL_FIT))])
+    owners = units.owners
+    labels, strengths, embedding = (part[owners] for part in (found.labels, found.strengths, found.embedding))
+    return FitResult(labels, strengths, embedding, found.neighbour_recall, table.rows)
+
+
+def search_stage(session: Session, exploration_only: bool = False) -> SearchResult:
+    context, progress = session.context.for_search(), session.progress
+    most = budget.most_look_fits(context.config, exploration_only)
+
+    def look_again() -> None:
+        progress.title("Taking a second look")
+        progress.expect(most // 2)
+
+    with session.stage("search", "Searching", most):
+        if exploration_only:
+            found = run_search(context, context.config.copy_family, exploration_only=True)
+        else:
+            found = choose_setting(context, look_again)
+    if found.first_look:
+        progress.expect(-(most // 2))  # the stage has since counted what it took
+    return replace(found, origin=session.origin)
 
 
 def search(
@@ -55,24 +83,34 @@ def search(
     engine: str = "auto",
     n_jobs: int | None = None,
     exploration_only: bool = False,
+    checkpoint: Place | None = None,
+    client: Any = None,
+    **table_options: Unpack[TableOptions],
 ) -> SearchResult:
     """Choose a setting as `recover` does, or from the fixed design alone if `exploration_only`."""
     config, random_state = checked_config(config), checked_seed(random_state)
-    table = keep_rows(x, config.scaling)
-    with open_engine(engine, n_jobs) as device:
-        context = Context(device, table.matrix, config, random_state)
-        fits = most_search_fits(config, exploration_only)
-        with Stages(context).running("search", "Searching", fits):
-            return run_search(context, exploration_only)
+    table, means = keep_rows(x, config.scaling, **table_options), Means(engine, n_jobs, checkpoint, client)
+    with means.open_engine() as device:
+        budget.check_run_memory(device if client is None else None, *table.matrix.shape, config)
+        workshop, _ = workshop_for_units(device, table, config, random_state)
+        most = budget.most_look_fits(config, exploration_only)
+        with open_session(workshop, config, random_state, means, most) as session:
+            return search_stage(session, exploration_only)
 
 
 def generate_null(
-    x: Any, family: str, seed: int, *, engine: str = "auto", n_jobs: int | None = None
+    x: Any,
+    family: str,
+    seed: int,
+    *,
+    engine: str = "auto",
+    n_jobs: int | None = None,
+    columns: list[str] | None = None,
 ) -> np.ndarray:
-    """A structureless copy of a complete table: each column's own values, in other rows."""
+    """A structureless copy of a complete table."""
     family, seed = checks.choice("family", family, FAMILIES), checked_seed(seed, "seed")
-    check_size(getattr(x, "shape", ()))
-    matrix, _ = as_numbers(x, "the table")
+    frame = as_frame(x)
+    matrix = as_matrix(frame, choose_columns(frame, columns))
     if len(matrix) < 2 or matrix.shape[1] < 1:
         raise ValueError(f"a copy needs at least 2 rows and 1 column, not shape {matrix.shape}")
     if not (complete := np.isfinite(matrix).all(axis=1)).all():
@@ -80,6 +118,10 @@ def generate_null(
             f"row {complete.argmin()} has a missing or non-finite value: drop such rows"
         )
     with open_engine(engine, n_jobs) as device:
-        copy = device.empty((1, *matrix.shape), np.float64)
-        Context(device, matrix, Config(), seed).copier(family).draw([seed], copy)
-        return device.download(copy)[0]
+        return device.download(Tables(device, matrix).on_device((Copy(family, seed),)))[0]
+
+
+def estimate(rows: int, columns: int, config: Config | None = None) -> budget.Estimate:
+    """The fits, memory and CPU time that `recover` would take on a table of this size."""
+    size = checks.integer("rows", rows, 1), checks.integer("columns", columns, 1)
+    return budget.estimate_run(*size, checked_config(config))

@@ -292,7 +292,7 @@ def descend(engine: Engine, trees: Trees, wanted: list[Wanted]) -> float | None:
         before, recall = recall, descent.recall()
         if recall >= WANTED_RECALL:
             descent.hand_over()
-            return recall
+            return min(recall, 1 - 1 / SAMPLE)  # no sample can show that they are exact
         stalled = turn > 2 and recall - before < STALLED * min(before, 1 - before)
         if stalled and 2 * descent.length <= LONGEST_LIST:
             descent.lengthen()

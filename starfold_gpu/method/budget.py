@@ -91,3 +91,13 @@ def check_run_memory(engine: Engine | None, rows: int, columns: int, config: Con
 def check_fit_memory(engine: Engine, rows: int, columns: int, needs: Needs) -> None:
     free = engine.free_bytes()
     _refuse_beyond(lambda size: fit_memory(needs, size, columns), rows, free, engine.memory_name, "")
+
+
+def announce(estimate: Estimate, engine: Engine, remote: bool) -> str:
+    """Only the CPU's speed is known beforehand; elsewhere the bar's own pace tells."""
+    memory = (estimate.engine_bytes + estimate.host_bytes) / 2**30
+    plan = f"about {estimate.most_fits:,} fits in {memory:.1f} GiB"
+    if remote or not engine.shares_host_memory:
+        return f"On {'the workers' if remote else f'the {engine.name} engine'}: {plan}."
+    minutes = estimate.cpu_seconds / engine.n_jobs / 60
+    return f"On the cpu engine: {plan}, roughly {max(minutes, 0.1):.1f} min."

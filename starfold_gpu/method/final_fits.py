@@ -1,6 +1,7 @@
 """Fits on every row of a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import Needs, prepare
 from starfold_gpu.fitting.scaling import subsets_of
 from starfold_gpu.method.context import Context
+from starfold_gpu.method.units import first_identical
 from starfold_gpu.method.workshop import Workshop
 
 
@@ -24,6 +26,8 @@ def fit_every_row(workshop: Workshop, jobs: Sequence[WholeFit]) -> list[Fit]:
     engine, tables = workshop.engine, workshop.tables
     whole = subsets_of(engine, tables.root, [np.arange(len(tables.matrix))])
     prepared, fits = prepare(engine, whole, jobs[0].needs), [FitJob(0, *job[:2]) for job in jobs]
+    if prepared.recalls[0] < 1:  # an approximate search can miss a row's repeats
+        prepared = replace(prepared, twins=first_identical(tables.matrix)[None])
     return succeeded(run_fits(engine, prepared, fits, keep_layouts=True, on_done=workshop.on_fits))
 
 

@@ -5,11 +5,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from starfold_gpu.fitting.fits import FitError
+from starfold_gpu.fitting.params import Params
 
 LEADING_FITS = 2  # those by which a trial may be pruned
 SLACK = 0.02  # misplaced rows that even a perfect split is charged, as a few hundred cannot show fewer
+EASY = 0.6  # the reproduction that cutting up a single cloud can reach
 
 
 def combine(agreement: float, coverage: float, modularity: float) -> float:
@@ -86,15 +89,25 @@ def gap(own: Score, *on_copies: Score) -> float:
 
 
 def clarity(own: Score, *on_copies: Score) -> float:
-    """Modularity, times how many times fewer held-out rows go astray than on the copies, in log.
+    """Modularity, times the log of how rarely a held-out row goes astray. At most the modularity.
 
     A gap barely tells a split that always recurs from one that mostly does, so the copy's noise
-    decides between them. Here that difference is the largest. It is at most the modularity.
+    decides between them; here that difference is the largest. Copies count against a setting only
+    where they recur well themselves: rewarding it for failing on them picks fragile settings.
     """
-    astray_on_copies = 1 - _mean(tuple(score.reproduction for score in on_copies))
+    on_copy = _mean(tuple(score.reproduction for score in on_copies))
+    astray_on_copies = min(1.0, (1 - on_copy) / (1 - EASY))
     ratio = (astray_on_copies + SLACK) / (1 - own.reproduction + SLACK)
     return round(own.modularity * math.log(ratio, 1 + 1 / SLACK), 13)
 
 
-# What a search maximises, from a score and its copies'. With no copy, it is an upper bound.
-Objective = Callable[..., float]
+class Objective(NamedTuple):
+    """What a search maximises, and what settles a tie before the trial's number does."""
+
+    value: Callable[..., float]  # of a score and its copies'; with no copy, an upper bound
+    tie_break: Callable[[Params], int]
+
+
+GAP = Objective(gap, lambda _: 0)
+# Settings that find the same split tie. The smoothest is the likeliest to find it on all rows too.
+CLARITY = Objective(clarity, lambda params: params.n_neighbors)

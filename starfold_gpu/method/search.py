@@ -10,7 +10,7 @@ from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.context import Context
 from starfold_gpu.method.lineage import Copy
 from starfold_gpu.method.plans import ResamplePlan, make_plan
-from starfold_gpu.method.score import Objective, Score, gap
+from starfold_gpu.method.score import GAP, Objective, Score, gap
 from starfold_gpu.method.seeds import Stream
 from starfold_gpu.method.trials import TrialRecord, Trials
 
@@ -92,14 +92,15 @@ def _rescore(context: Context, family: str | None, trials: Trials, objective: Ob
     arenas, settings = context.arenas(context.seed(Stream.FRESH_PLAN), copies), [t.params for t in chosen]
     scores = context.score(itertools.product(arenas, settings), context.needs(settings))
     fresh = [(trial, [scores[arena, trial.params] for arena in arenas]) for trial in chosen]
-    return [_candidate(t, *own) for t, own in sorted(fresh, key=lambda pair: -objective(*pair[1]))]
+    fresh.sort(key=lambda pair: (-objective.value(*pair[1]), -objective.tie_break(pair[0].params)))
+    return [_candidate(trial, *own) for trial, own in fresh]
 
 
 def _unrescored(trial: TrialRecord) -> Candidate:
     return Candidate(trial.params, trial.number, trial.score, trial.score, (), (), (), trial.score)
 
 
-def run_search(context: Context, family: str | None, objective: Objective = gap, *, exploration_only: bool = False) -> SearchResult:
+def run_search(context: Context, family: str | None, objective: Objective = GAP, *, exploration_only: bool = False) -> SearchResult:
     """One search, against copies of one family."""
     began, before, config = time.perf_counter(), context.scored_fits, context.config
     runner = Trials(context, family, objective)

@@ -78,7 +78,7 @@ class Trials:
 
     def best_first(self, state: str = "complete") -> list[TrialRecord]:
         found = (trial for trial in self.records if trial.state == state)
-        return sorted(found, key=lambda trial: -self._values[trial.number])
+        return sorted(found, key=lambda t: (-self._values[t.number], -self._objective.tie_break(t.params)))
 
     def explore(self) -> None:
         self._finish(dict(enumerate(self._design.settings)), "exploration")
@@ -133,7 +133,7 @@ class Trials:
         with self._timing(wave):
             partials = self._context.score(pairs, self._design.needs, LEADING_FITS)
         for number, partial in zip(wave, map(partials.__getitem__, pairs), strict=True):
-            if not partial.error and self._objective(partial) < bar:
+            if not partial.error and self._objective.value(partial) < bar:
                 self._record(number, wave[number], "convergence", partial, pruned=True)
         return {number: params for number, params in wave.items() if number not in self._records}
 
@@ -145,7 +145,7 @@ class Trials:
             own, *on_copy = (scores[arena, params] for arena in self._arenas)
             self._record(number, params, phase, own, *on_copy)
             if not own.error:
-                self._leading[number] = self._objective(own.leading)
+                self._leading[number] = self._objective.value(own.leading)
 
     def _record(
         self,
@@ -156,7 +156,7 @@ class Trials:
         *on_copy: Score,
         pruned: bool = False,
     ) -> None:
-        self._values[number] = self._objective(own, *on_copy)
+        self._values[number] = self._objective.value(own, *on_copy)
         whole = not (pruned or own.error)
         self._records[number] = TrialRecord(
             number=number,

@@ -1,6 +1,7 @@
 """Rows that are not independent count as one *unit*, and one of them stands for it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,11 +14,12 @@ CHANCE_COPIES = 4
 BEYOND_CHANCE = 10  # times the share of repeats in a copy
 
 
-class Units(NamedTuple):
+@dataclass(frozen=True)
+class Units:
     representatives: np.ndarray  # for each row, the row that stands for it
     n_repeats: int  # rows merged because they repeat another
 
-    @property
+    @cached_property
     def rows(self) -> np.ndarray:
         """The rows that are fitted, ascending."""
         return np.flatnonzero(self.representatives == np.arange(len(self.representatives)))
@@ -54,7 +56,7 @@ def _repeats_by_chance(engine: Engine, distinct: np.ndarray, seed: int) -> float
     return sum(_repeat_share(first_identical(copy)) for copy in copies) / CHANCE_COPIES
 
 
-def _one_row_each(unit_ids: np.ndarray, seed: int) -> np.ndarray:
+def one_row_each(unit_ids: np.ndarray, seed: int) -> np.ndarray:
     shuffled = np.random.default_rng(derive_seed(seed, Stream.UNIT_ROWS)).permutation(len(unit_ids))
     _, first = np.unique(unit_ids[shuffled], return_index=True)
     return shuffled[first][np.unique(unit_ids, return_inverse=True)[1]]
@@ -63,7 +65,7 @@ def _one_row_each(unit_ids: np.ndarray, seed: int) -> np.ndarray:
 def find_units(
     engine: Engine, matrix: np.ndarray, unit_ids: np.ndarray | None, config: Config, seed: int
 ) -> Units:
-    units = Units(np.arange(len(matrix)) if unit_ids is None else _one_row_each(unit_ids, seed), 0)
+    units = Units(np.arange(len(matrix)) if unit_ids is None else one_row_each(unit_ids, seed), 0)
     rows = units.rows
     if len(rows) < MIN_ROWS:
         raise ValueError(f"at least {MIN_ROWS} units are needed, and the rows make {len(rows)}")

@@ -1,6 +1,7 @@
-"""The format "starfold-result-2": a result as one JSON document and a set of named arrays."""
+"""A result as one JSON document and a set of named arrays. docs/formats.md has both formats."""
 
 import dataclasses
+import functools
 import math
 import types
 import typing
@@ -10,48 +11,73 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.method.consensus import ConsensusCheck
+from starfold_gpu.method.evidence import WorldEvidence
 from starfold_gpu.method.plans import ResamplePlan
-from starfold_gpu.results.result import Result, derive_flags
+from starfold_gpu.method.support import MakeUp
+from starfold_gpu.method.truth import LabelComparison
+from starfold_gpu.results.result import Identifiers, Result, derive_flags
 
-FORMAT = "starfold-result-2"
+SHARED_FORMAT, LARGE_FORMAT = "starfold-result-2", "starfold-gpu-result-1"
+LARGEST_DENSE_SUPPORT = 2**28  # bytes
 SUPPORT_TOLERANCE = 1e-4
 
-# Each array's type and axes. An axis has one length throughout.
+# Each array's type and axes. An axis has one length throughout; None is a type of its own choice.
 _ARRAYS: dict[str, tuple[Any, str]] = {
     "labels": (np.int32, "row"),
     "strengths": (np.float32, "row"),
     "default_labels": (np.int32, "row"),
     "kept_rows": (np.intp, "row"),
     "plan_indices": (np.intp, "subset subset_row"),
-    "world_labels": (np.int16, "world row"),
+    "world_labels": (None, "world row"),
     "n_sampled": (np.uint16, "row"),
     "support": (np.float32, "row group"),
     "unresolved": (np.float32, "row"),
     "own_support": (np.float32, "row"),
     "group_recurrence": (np.float32, "group"),
     "group_recurrence_band": (np.float32, "group bound"),
-    "count_values": (np.int16, "world"),
+    "count_values": (None, "world"),
     "property_median": (np.float64, "group column"),
     "property_band": (np.float64, "group column bound"),
     "world_agreement": (np.float32, "world"),
     "consensus_labels": (np.int32, "checked_row"),
     "consensus_rows": (np.intp, "checked_row"),
     "embedding": (np.float32, "row component"),
+    "map": (np.float32, "row bound"),
     "table": (np.float64, "row column"),
     "columns": (np.str_, "column"),
+    "representatives": (np.intp, "row"),
+    "left_out": (np.int8, "input_row"),
+    "id_values": (None, "input_row"),
+    "id_missing": (np.bool_, "input_row"),
+    "make_up_first_cluster": (np.int64, "world"),
+    "make_up_keys": (np.int64, "cell"),
+    "make_up_shares": (np.float64, "cell"),
+    "truth_recall": (np.float64, "class"),
+    "truth_recall_interval": (np.float64, "class bound"),
+    "truth_precision": (np.float64, "class"),
+    "truth_precision_interval": (np.float64, "class bound"),
+    "truth_cells": (np.int64, "class_cell part"),
 }
-_PREFIXES = {ConsensusCheck: "consensus_", ResamplePlan: "plan_"}
+_PREFIXES = {
+    ConsensusCheck: "consensus_",
+    ResamplePlan: "plan_",
+    Identifiers: "id_",
+    MakeUp: "make_up_",
+    LabelComparison: "truth_",
+}
+_RENAMED = {(Result, "columns"): "columns", (WorldEvidence, "saved_support"): "support"}
+_hints = functools.cache(typing.get_type_hints)
 
 
 def _array_name(owner: type, field: str, hint: Any) -> str | None:
     """The member of `arrays.npz` that holds this field, if one does."""
-    if (
-        hint is np.ndarray
-        or np.ndarray in typing.get_args(hint)
-        or (owner, field) == (Result, "columns")
-    ):
-        return _PREFIXES.get(owner, "") + field
-    return None
+    holds_arrays = hint is np.ndarray or np.ndarray in typing.get_args(hint)
+    return _RENAMED.get((owner, field), _PREFIXES.get(owner, "") + field if holds_arrays else None)
+
+
+def _is_optional(owner: type, field: str) -> bool:
+    """Ours, so the CPU Starfold's files lack it."""
+    return getattr(owner, field, ...) is None
 
 
 def _checked(arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -62,26 +88,29 @@ def _checked(arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
             expected = tuple(map(extents.setdefault, axes.split(), found.shape))
             if found.shape != expected or found.ndim != len(axes.split()):
                 raise ValueError(f"{name} has shape {found.shape}, which does not fit the others")
-            checked[name] = found.astype(dtype, casting="same_kind", copy=False)
+            checked[name] = found.astype(dtype or found.dtype, casting="same_kind", copy=False)
             if found.dtype.kind in "iu" and not np.array_equal(found, checked[name]):
                 raise ValueError(f"{name} holds values that do not fit {np.dtype(dtype)}")
     return checked
 
 
-def _to_json(value: Any, arrays: dict[str, Any]) -> Any:
+def to_json(value: Any, arrays: dict[str, Any]) -> Any:
+    """Plain data, with the arrays set aside by name and None for a float that is not finite."""
     if dataclasses.is_dataclass(value):
-        document = {}
-        for field, hint in typing.get_type_hints(type(value)).items():
-            member, name = getattr(value, field), _array_name(type(value), field, hint)
+        owner, document = type(value), {}
+        for field, hint in _hints(owner).items():
+            member, name = getattr(value, field), _array_name(owner, field, hint)
+            if member is None and _is_optional(owner, field):
+                continue
             if name is None:
-                document[field] = _to_json(member, arrays)
-            elif member is not None:
+                document[field] = to_json(member, arrays)
+            else:
                 arrays[name] = member
         return document
     if isinstance(value, dict):
-        return {key: _to_json(member, arrays) for key, member in value.items()}
+        return {key: to_json(member, arrays) for key, member in value.items()}
     if isinstance(value, tuple | list):
-        return [_to_json(member, arrays) for member in value]
+        return [to_json(member, arrays) for member in value]
     value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
@@ -104,10 +133,9 @@ def _from_json(hint: Any, value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
 
 def _record(owner: Any, document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Any:
     values: dict[str, Any] = {}
-    for field, hint in typing.get_type_hints(owner).items():
+    for field, hint in _hints(owner).items():
         name = _array_name(owner, field, hint)
-        ours = getattr(owner, field, ...) is None  # so the CPU Starfold's files lack it
-        if ours and (name not in arrays if name else field not in document):
+        if _is_optional(owner, field) and (name not in arrays if name else field not in document):
             continue
         if name is None:
             values[field] = _from_json(hint, document[field], arrays)
@@ -118,24 +146,42 @@ def _record(owner: Any, document: Mapping[str, Any], arrays: Mapping[str, np.nda
     return owner(**values)
 
 
-def _check_consistent(result: Result) -> None:
+def _check_consistent(result: Result, arrays: Mapping[str, np.ndarray]) -> None:
     worlds = result.worlds
-    totals = worlds.support.sum(axis=1, dtype=np.float64) + worlds.unresolved
-    if not (np.abs(totals[worlds.n_sampled > 0] - 1) <= SUPPORT_TOLERANCE).all():
-        raise ValueError("a row's support and unresolved share do not add up to 1")
+    if "support" in arrays:
+        totals = arrays["support"].sum(axis=1, dtype=np.float64) + worlds.unresolved
+        if not (np.abs(totals[worlds.n_sampled > 0] - 1) <= SUPPORT_TOLERANCE).all():
+            raise ValueError("a row's support and unresolved share do not add up to 1")
+    elif worlds.make_up is None:
+        raise KeyError("support")
     if result.flags != (derived := derive_flags(result)):
         raise ValueError(f"its flags are {result.flags}, but its fields give {derived}")
 
 
+def _fits_shared_format(result: Result) -> bool:
+    narrow = result.worlds.world_labels.dtype == np.int16 and result.n_groups < 2**15
+    return narrow and 4 * len(result.labels) * result.n_groups <= LARGEST_DENSE_SUPPORT
+
+
 def encode(result: Result) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    _check_consistent(result)
     arrays: dict[str, Any] = {}
-    return {"format": FORMAT} | _to_json(result, arrays), _checked(arrays)
+    document = to_json(result, arrays)
+    shared = "support" in arrays or _fits_shared_format(result)
+    if shared:
+        arrays["support"] = result.support
+    _check_consistent(result, arrays)
+    if result.search.origin:  # for other programs; loading judges again
+        document |= {"verdict": result.verdict, "verdict_reason": result.verdict_reason}
+    return {"format": SHARED_FORMAT if shared else LARGE_FORMAT} | document, _checked(arrays)
 
 
-def decode(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Result:
-    if document["format"] != FORMAT:
-        raise ValueError(f"its format is {document['format']!r}, and this version reads {FORMAT!r}")
-    result = _record(Result, document, _checked(arrays))
-    _check_consistent(result)
+def decode(document: Mapping[str, Any], members: Mapping[str, np.ndarray]) -> Result:
+    if document["format"] not in (SHARED_FORMAT, LARGE_FORMAT):
+        known = f"{SHARED_FORMAT!r} and {LARGE_FORMAT!r}"
+        raise ValueError(f"its format is {document['format']!r}, and this version reads {known}")
+    arrays = _checked(members)
+    factored = "make_up" in document["worlds"]  # the dense support is then built when asked for
+    kept = {name: array for name, array in arrays.items() if not (factored and name == "support")}
+    result = _record(Result, document, kept)
+    _check_consistent(result, arrays)
     return result

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,29 @@ import numpy as np
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.backends import BackendAgreement
 from starfold_gpu.method.calibration import NullEvidence
+from starfold_gpu.method.config import Config
+from starfold_gpu.method.confirmation import Confirmation
 from starfold_gpu.method.consensus import ConsensusCheck
+from starfold_gpu.method.evaluation import Evaluation
 from starfold_gpu.method.evidence import WorldEvidence
 from starfold_gpu.method.search import SearchResult
+from starfold_gpu.method.truth import LabelComparison
+from starfold_gpu.method.units import Units
+from starfold_gpu.results import catalogue, summary
+from starfold_gpu.results.verdict import Verdict, judge
+from starfold_gpu.tables.reading import Reading
 
 
 @dataclass(frozen=True)
+class Identifiers:
+    """By input row."""
+
+    column: str
+    values: np.ndarray
+    missing: np.ndarray
+
+
+@dataclass(frozen=True, repr=False)
 class Result:
     """Arrays over rows follow `kept_rows`. docs/results.md describes each field."""
 
@@ -26,17 +43,28 @@ class Result:
     params: Params
     deployed_params: Params
     default_params: Params
-    search: SearchResult = field(repr=False)
-    worlds: WorldEvidence = field(repr=False)
-    consensus: ConsensusCheck = field(repr=False)
-    null: NullEvidence = field(repr=False)
+    search: SearchResult
+    worlds: WorldEvidence
+    consensus: ConsensusCheck
+    null: NullEvidence
     backends: BackendAgreement | None
     flags: tuple[str, ...]
-    provenance: dict[str, Any] = field(repr=False)
+    provenance: dict[str, Any]
     # The rest is ours, and None in a run that the CPU Starfold saved.
-    embedding: np.ndarray | None = field(default=None, repr=False)
-    table: np.ndarray | None = field(default=None, repr=False)
+    confirmation: Confirmation | None = None
+    embedding: np.ndarray | None = None
+    map: np.ndarray | None = None
+    table: np.ndarray | None = None
     columns: tuple[str, ...] | None = None
+    column_units: tuple[str, ...] | None = None
+    reading: Reading | None = None
+    left_out: np.ndarray | None = None
+    ids: Identifiers | None = None
+    representatives: np.ndarray | None = None
+    n_repeats: int | None = None
+    holdout: Evaluation | None = None
+    holdout_error: str | None = None
+    truth: LabelComparison | None = None
 
     @property
     def n_groups(self) -> int:
@@ -49,6 +77,59 @@ class Result:
     @property
     def unresolved_mass(self) -> float:
         return self.worlds.unresolved_mass
+
+    @property
+    def verdict(self) -> str:
+        """One of "supported", "weak" and "unsupported"."""
+        return self._verdict().level
+
+    @property
+    def verdict_reason(self) -> str:
+        return self._verdict().reason
+
+    @property
+    def config(self) -> Config:
+        return Config.from_dict(self.provenance["config"])
+
+    @property
+    def gap_family(self) -> str | None:
+        """The copies that decided."""
+        return self.search.family or self.config.copy_family
+
+    @property
+    def units(self) -> Units:
+        own = np.arange(len(self.labels)) if self.representatives is None else self.representatives
+        return Units(own, self.n_repeats or 0)
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return self.columns or tuple(f"x{i}" for i in range(self.provenance["n_features"]))
+
+    @property
+    def n_input_rows(self) -> int:
+        """Held-out rows included, unlike in the provenance."""
+        return self.provenance["n_input_rows"] + self.provenance.get("n_held_out_rows", 0)
+
+    @property
+    def group_sizes(self) -> np.ndarray:
+        return np.bincount(self.labels[self.labels >= 0], minlength=self.n_groups)
+
+    def members(self) -> Any:
+        """An astropy `Table` with a row for each row of the input, in its order."""
+        return catalogue.members(self)
+
+    def groups(self) -> Any:
+        """An astropy `Table` with a row for each group."""
+        return catalogue.groups(self)
+
+    def _verdict(self) -> Verdict:
+        return judge(self.n_groups, self.gap_family, self.search, self.confirmation, self.null)
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.verdict}, {self.n_groups:,} groups among {len(self.labels):,} rows>"
+
+    def _repr_html_(self) -> str:
+        return summary.notebook_view(self)
 
 
 def _default_within_noise(search: SearchResult) -> bool:

@@ -12,6 +12,8 @@ import shutil
 import uuid
 import zipfile
 import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,11 @@ def _write_json(path: Path, document: Any) -> None:
 
 def _write(folder: Path, document: dict[str, Any], arrays: dict[str, Any]) -> None:
     _write_json(folder / DOCUMENT, document)
-    np.savez_compressed(folder / ARRAYS, **arrays)
+    # As `np.savez_compressed`, but that spends five times as long for a few percent.
+    with zipfile.ZipFile(folder / ARRAYS, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
     _write_json(folder / MANIFEST, {name: _digest(folder / name) for name in (DOCUMENT, ARRAYS)})
     for name in FILES:
         with (folder / name).open("rb+") as file:
@@ -54,15 +60,15 @@ def _settle(folder: Path) -> None:
         (folder / INCOMING).rmdir()
 
 
-def check_destination(path: str | os.PathLike[str], overwrite: bool) -> Path:
-    """Raise now what `save` would raise after the work is done."""
+def check_destination(path: str | os.PathLike[str], overwrite: bool, names: Sequence[str] = FILES) -> Path:
+    """Raise now what writing those files would raise after the work is done."""
     folder = Path(path).expanduser()
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not existing.is_dir():
         raise FileExistsError(f"{existing} is a file, and a run is saved as a folder")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise PermissionError(f"{existing} cannot be written to")
-    taken = [name for name in FILES if _locate(folder, name).exists()]
+    taken = [name for name in names if _locate(folder, name).exists()]
     if taken and not overwrite:
         raise FileExistsError(
             f"{folder} already holds {', '.join(taken)}. Choose another folder, or replace them "
@@ -87,6 +93,17 @@ def save(result: Result, path: str | os.PathLike[str], *, overwrite: bool = Fals
         shutil.rmtree(staging, ignore_errors=True)
     _settle(folder)
     return folder
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A place to write a file that takes `path` only once it is whole."""
+    staging = path.with_name(f".starfold-{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield staging
+        staging.replace(path)
+    finally:
+        staging.unlink(missing_ok=True)
 
 
 def _read(paths: dict[str, Path]) -> Result:

@@ -1,10 +1,17 @@
 """A result in a few lines of plain words."""
 
+import html
 import textwrap
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from starfold_gpu.results.result import Result
+from starfold_gpu.method.evaluation import Evaluation
+from starfold_gpu.method.truth import LabelComparison
+from starfold_gpu.results.verdict import FAMILY_WORDS
+
+if TYPE_CHECKING:
+    from starfold_gpu.results.result import Result
 
 LISTED_GROUPS = 15
 WIDTH = 96
@@ -25,7 +32,6 @@ FLAG_WORDS = {
     "observed_statistic_zero": "No setting did better than on a copy, so calibration was skipped.",
     "no_structure_supported": "In the calibration test, structureless copies did as well.",
     "backend_disagreement": "The CPU and the GPU engine disagree on the chosen setting.",
-    "rows_rejected_nonfinite": "Rows with a missing or non-finite value were left out.",
     "n_jobs_forced_to_one_on_cuml": "The cuML engine ran one fit at a time.",
 }
 
@@ -52,55 +58,181 @@ def read_coverage(coverage: float) -> str:
     return _band(coverage, 0.6, 0.9, readings)
 
 
-def _headline(result: Result) -> list[str]:
-    provenance, (fewest, most) = result.provenance, result.worlds.count_interval
-    dropped = provenance["n_input_rows"] - provenance["n_kept_rows"]
-    return [
-        f"{result.n_groups:,} groups ({fewest:,} to {most:,} in the refits) among "
+class Figure(NamedTuple):
+    name: str
+    value: str
+    reading: str
+
+
+def _ranged(value: float, interval: tuple[float, float]) -> str:
+    return f"{value:.2f} ({interval[0]:.2f} to {interval[1]:.2f})"
+
+
+def marked(result: "Result", noun: str = "groups") -> str:
+    """Groups that the evidence does not carry say so wherever they are shown."""
+    return {"supported": "", "weak": "weakly supported ", "unsupported": "unsupported "}[result.verdict] + noun
+
+
+def headline(result: "Result") -> str:
+    fewest, most = result.worlds.count_interval
+    return (
+        f"{result.n_groups:,} {marked(result)} ({fewest:,} to {most:,} in the refits) among "
         f"{len(result.labels):,} rows; {(result.labels < 0).mean():.0%} of the rows are noise."
-        + (f" {dropped:,} more were incomplete." if dropped else ""),
-        f"{provenance['total_fits']} fits in {provenance['stage_seconds']['total']:.1f} s "
-        f"on the {provenance['engine_resolved']} engine.",
-    ]
+    )
 
 
-def _scores(result: Result) -> list[str]:
-    search, config = result.search, result.provenance["config"]
+def figures(result: "Result") -> list[Figure]:
+    """The numbers to judge a run by: confirmed ones if it has them, else the search's."""
+    search, confirmed = result.search, result.confirmation
     trial = search.trials[search.candidates[0].trial_number]
-    against_copies = config["gap_family"] and config["n_null_rescore"]
-    gap_reading = read_gap(search.gap_selected) if against_copies else "no copy was scored"
-    rows = [
-        ("Gap", search.gap_selected, gap_reading),
-        ("Agreement", trial.stability, "of two fits on held-out rows: 1 is exact, 0 is chance"),
-        ("Coverage", trial.coverage, read_coverage(trial.coverage)),
-        ("Modularity", trial.modularity, "near 0 if one group holds nearly every row"),
+    gap, parts = search.gap_selected, (trial.stability, trial.coverage, trial.modularity)
+    shown = [f"{value:.2f}" for value in (gap, *parts)]
+    if confirmed:
+        gap, parts = confirmed.gap, (confirmed.agreement, confirmed.coverage, confirmed.modularity)
+        errors = confirmed.agreement_se, confirmed.coverage_se, confirmed.modularity_se
+        shown = [_ranged(gap, confirmed.gap_interval)]
+        shown += [f"{value:.2f} +/- {error:.2f}" for value, error in zip(parts, errors, strict=True)]
+    gap_reading = read_gap(gap) if result.gap_family else "no copy was scored: this is the score"
+    found = [
+        Figure("Confirmed gap" if confirmed else "Fresh gap", shown[0], gap_reading),
+        Figure("Agreement", shown[1], "of two fits on held-out rows: 1 is exact, 0 is chance"),
+        Figure("Coverage", shown[2], read_coverage(parts[1])),
+        Figure("Modularity", shown[3], "near 0 if one group holds nearly every row"),
     ]
-    return [f"{name:<10} {value:5.2f}  {reading}" for name, value, reading in rows]
+    if confirmed:
+        gain = _ranged(confirmed.gap_over_default, confirmed.gap_over_default_interval)
+        found.append(Figure("Over defaults", gain, "the gap that tuning gained"))
+        found.append(Figure("Fresh gap", f"{search.gap_selected:.2f}", "helped to choose, so runs high"))
+    if result.null.skipped_reason is None:
+        copies = " and ".join(FAMILY_WORDS[family] for family in result.null.families)
+        found.append(Figure("Calibration", f"p = {result.null.p_value:.2g}", f"how often {copies} do as well"))
+    return found + _holdout_figures(result.holdout) + _truth_figures(result.truth)
 
 
-def _groups(result: Result) -> list[str]:
-    worlds, sizes = result.worlds, np.bincount(result.labels[result.labels >= 0])
+def _holdout_figures(test: Evaluation | None) -> list[Figure]:
+    if test is None:
+        return []
+    return [
+        Figure("Test gap", _ranged(test.gap, test.gap_interval), f"on {test.n_rows:,} rows that the run never saw"),
+        Figure("Test agreement", _ranged(test.agreement, test.agreement_interval), "of their own fit with their prediction"),
+        Figure("Test coverage", _ranged(test.coverage, test.coverage_interval), "the share with a group in both"),
+    ]
+
+
+def _truth_figures(truth: LabelComparison | None) -> list[Figure]:
+    if truth is None:
+        return []
+    baseline = f"against {truth.majority_accuracy:.2f} from naming the commonest class"
+    return [
+        Figure("Recovery", f"{truth.recovery:.2f}", f"the adjusted Rand index with the known classes, {truth.ari:.2f}, times coverage"),
+        Figure("Accuracy", f"{truth.accuracy:.2f}", baseline),
+    ]
+
+
+def _row_notes(result: "Result") -> list[str]:
+    provenance, notes = result.provenance, []
+    if dropped := provenance["n_input_rows"] - provenance["n_kept_rows"]:
+        notes.append(f"{dropped:,} incomplete rows were left out.")
+    if held := provenance.get("n_held_out_rows"):
+        notes.append(f"{held:,} rows were held out for a test.")
+    if result.n_repeats:
+        notes.append(f"{result.n_repeats:,} rows repeat another, and count as one unit with it.")
+    if (units := len(result.units.rows)) < len(result.labels) - (result.n_repeats or 0):
+        notes.append(f"The rows make {units:,} units, and one row stood for each.")
+    if result.search.plan.n < units:
+        notes.append(f"The search saw {result.search.plan.n:,} rows, and may miss small groups.")
+    return notes
+
+
+def notes(result: "Result") -> list[str]:
+    """Findings of our own, then the flags; that on incomplete rows comes with their number."""
+    found, test = _row_notes(result), result.holdout
+    if first := result.search.first_look:
+        found.append(
+            f"A second look, against {FAMILY_WORDS[str(result.gap_family)]}, chose the setting: "
+            f"{FAMILY_WORDS[str(first.family)]} kept much of the table's clearest split. Against "
+            f"those the fresh gap was {first.gap_selected:.2f}."
+        )
+    if test and test.shifted:
+        where = f"in {', '.join(test.shifted_columns)}" if test.shifted_columns else "taken together"
+        found.append(f"The held-out rows are distributed unlike the table, {where}.")
+    if result.holdout_error:
+        found.append(f"The hold-out was not tested, as {result.holdout_error}.")
+    return found + [FLAG_WORDS[flag] for flag in result.flags if flag != "rows_rejected_nonfinite"]
+
+
+def setting(result: "Result") -> str:
+    return ", ".join(
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in result.deployed_params.to_dict().items()
+    )
+
+
+def largest_groups(result: "Result", count: int) -> np.ndarray:
+    return np.argsort(-result.group_sizes, kind="stable")[:count]
+
+
+def recurrence(result: "Result", group: int) -> str:
+    mean = result.worlds.group_recurrence[group]
+    return "never drawn" if np.isnan(mean) else _ranged(mean, result.worlds.group_recurrence_band[group])
+
+
+def _group_lines(result: "Result") -> list[str]:
+    sizes = result.group_sizes
     lines = [f"{'Group':>5} {'Rows':>10}  Recurrence (5% to 95% of refits)"] if len(sizes) else []
-    for group in np.argsort(-sizes, kind="stable")[:LISTED_GROUPS]:
-        mean, (low, high) = worlds.group_recurrence[group], worlds.group_recurrence_band[group]
-        recurrence = "never drawn" if np.isnan(mean) else f"{mean:.2f} ({low:.2f} to {high:.2f})"
-        lines.append(f"{group:>5} {sizes[group]:>10,}  {recurrence}")
+    for group in largest_groups(result, LISTED_GROUPS):
+        lines.append(f"{group:>5} {sizes[group]:>10,}  {recurrence(result, group)}")
     if len(sizes) > LISTED_GROUPS:
         lines.append(f"and {len(sizes) - LISTED_GROUPS:,} smaller groups")
     return lines
 
 
-def summary(result: Result) -> str:
-    """The groups, the numbers to judge them by, and each flag in plain words."""
-    setting = ", ".join(
-        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in result.deployed_params.to_dict().items()
+def class_rows(truth: LabelComparison, count: int) -> list[tuple[str, str, str]]:
+    """The largest classes, each with its recall and precision."""
+    sizes = np.bincount(truth.cells[:, 0], truth.cells[:, 2])
+    return [
+        (
+            truth.classes[index],
+            _ranged(truth.recall[index], truth.recall_interval[index]),
+            "no group" if np.isnan(truth.precision[index]) else _ranged(truth.precision[index], truth.precision_interval[index]),
+        )
+        for index in np.argsort(-sizes, kind="stable")[:count]
+    ]
+
+
+def printable(text: str) -> str:
+    """A name from a file cannot send codes to the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _wrapped(text: str, indent: int = 2) -> str:
+    return textwrap.fill(printable(text), WIDTH, subsequent_indent=" " * indent)
+
+
+def summary(result: "Result") -> str:
+    """The verdict, the numbers to judge the groups by, the groups, and each flag in plain words."""
+    provenance = result.provenance
+    classes = [("Class", "Recall", "Precision"), *class_rows(result.truth, LISTED_GROUPS)] if result.truth else []
+    cost = (
+        f"{provenance['total_fits']} fits in {provenance['stage_seconds']['total']:.1f} s "
+        f"on the {provenance['engine_resolved']} engine."
     )
     sections = (
-        _headline(result),
-        _scores(result),
-        _groups(result),
-        textwrap.wrap(f"Setting: {setting}", WIDTH, subsequent_indent="  "),
-        [f"- {FLAG_WORDS[flag]}" for flag in result.flags],
+        [_wrapped(f"Verdict: {result.verdict}. {result.verdict_reason}"), _wrapped(headline(result))],
+        [_wrapped(f"{name:<15}{value:<23}{reading}", 38) for name, value, reading in figures(result)],
+        _group_lines(result),
+        [f"{printable(name):<15} {recall:<22}{precision}" for name, recall, precision in classes],
+        [_wrapped(f"- {note}") for note in notes(result)],
+        [_wrapped(f"Setting: {setting(result)}"), cost],
     )
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def notebook_view(result: "Result") -> str:
+    rows = "".join(
+        "<tr>" + "".join(f'<td style="text-align:left">{html.escape(cell)}</td>' for cell in figure) + "</tr>"
+        for figure in figures(result)
+    )
+    items = "".join(f"<li>{html.escape(note)}</li>" for note in notes(result))
+    verdict = f"<b>Verdict: {result.verdict}.</b> {html.escape(result.verdict_reason)}"
+    return f"<p>{verdict}<br>{headline(result)}</p><table>{rows}</table><ul>{items}</ul>"

@@ -12,7 +12,7 @@ from starfold_gpu.method.config import MIN_ROWS
 from starfold_gpu.tables.errors import check_errors, given_errors, named_errors
 from starfold_gpu.tables.frames import Frame, as_frame
 from starfold_gpu.tables.holdout import DEFAULT_SHARE, hold_out
-from starfold_gpu.tables.labels import as_labels, number_units, pick_column
+from starfold_gpu.tables.labels import number_units, pick_column
 from starfold_gpu.tables.names import find_column, find_columns
 from starfold_gpu.tables.numeric import as_floats, as_matrix, name_column
 from starfold_gpu.tables.reading import (
@@ -155,7 +155,7 @@ def keep_rows(
     deviations = None if errors is None else named_errors(frame, errors, reading)
     left_out = _blank(matrix, deviations, reading)
     complete = left_out == LeftOut.KEPT
-    unit_ids = None if units is None else number_units(as_labels(pick_column(frame, units, "units"), "units"), complete)
+    unit_ids = None if units is None else number_units(frame, units, complete)
     holds_out = holdout is not None or holdout_by is not None
     if holds_out and complete.any():
         left_out[_held_rows(frame, complete, unit_ids, holdout, holdout_by, seed)] = LeftOut.HELD_OUT

@@ -51,8 +51,9 @@ def as_labels(column: np.ma.MaskedArray, role: str) -> np.ma.MaskedArray:
     return np.ma.array(values.astype(values.dtype.newbyteorder("=")), mask=missing)
 
 
-def number_units(units: np.ma.MaskedArray, needed: np.ndarray) -> np.ndarray:
+def number_units(frame: Frame, given: Any, needed: np.ndarray) -> np.ndarray:
     """A number for each row's unit. Each of the `needed` rows must have a unit."""
+    units = as_labels(pick_column(frame, given, "units"), "units")
     missing = np.ma.getmaskarray(units)
     if (lacking := np.flatnonzero(missing & needed)).size:
         raise ValueError(

@@ -17,9 +17,14 @@ def find_cut(column: np.ndarray, period: float) -> float:
     return float(middle + period * math.floor((np.quantile(column, 0.5, method="lower") - middle) / period))
 
 
-def unwrap(column: np.ndarray, period: float, cut: float) -> np.ndarray:
+def into_turn(column: np.ndarray, period: float, start: float) -> np.ndarray:
     with np.errstate(invalid="ignore"):
-        return column - period * np.floor((column - cut) / period)
+        return column - period * np.floor((column - start) / period)
+
+
+def find_origin(column: np.ndarray, period: float) -> float:
+    """Where the table's own turn starts: at 0, or half a turn before if it has negative angles."""
+    return -period / 2 if column.min() < 0 else 0.0
 
 
 def plainly_wraps(column: np.ndarray) -> float | None:

@@ -22,7 +22,8 @@ class Reading:
 
     missing: tuple[tuple[float, ...], ...]
     periods: tuple[float | None, ...]
-    cuts: tuple[float, ...]
+    cuts: tuple[float, ...]  # where the fitted turn starts
+    origins: tuple[float, ...]  # and where the table's own does
 
     def blank(self, matrix: np.ndarray) -> None:
         for column, values in zip(matrix.T, self.missing, strict=True):
@@ -30,13 +31,17 @@ class Reading:
                 column[matches(column, value)] = np.nan
 
     def cut_for(self, matrix: np.ndarray) -> "Reading":
-        columns = zip(matrix.T, self.periods, strict=True)
-        return replace(self, cuts=tuple(angles.find_cut(c, p) if p else 0.0 for c, p in columns))
+        columns = list(zip(matrix.T, self.periods, strict=True))
+        return replace(
+            self,
+            cuts=tuple(angles.find_cut(c, p) if p else 0.0 for c, p in columns),
+            origins=tuple(angles.find_origin(c, p) if p else 0.0 for c, p in columns),
+        )
 
     def unwrap(self, matrix: np.ndarray) -> None:
         for column, period, cut in zip(matrix.T, self.periods, self.cuts, strict=True):
             if period:
-                column[:] = angles.unwrap(column, period, cut)
+                column[:] = angles.into_turn(column, period, cut)
 
 
 def _position(key: Any, names: Names, count: int, option: str) -> int:
@@ -60,7 +65,7 @@ def declare(missing: Any, periodic: Any, names: Names, count: int) -> Reading:
     periods: list[float | None] = [None] * count
     for key, period in (periodic or {}).items():
         periods[_position(key, names, count, "periodic")] = checks.real("a period", period, 0)
-    return Reading(tuple(codes), tuple(periods), (0.0,) * count)
+    return Reading(tuple(codes), tuple(periods), (0.0,) * count, (0.0,) * count)
 
 
 def refuse_placeholders(matrix: np.ndarray, names: Names) -> None:

@@ -1,0 +1,34 @@
+from . import plots as plots
+from .api.backends import compare_backends as compare_backends
+from .api.new_rows import compare_labels as compare_labels
+from .api.new_rows import evaluate as evaluate
+from .api.new_rows import predict as predict
+from .api.null_test import null_test as null_test
+from .api.recover import recover as recover
+from .api.steps import FitResult as FitResult
+from .api.steps import estimate as estimate
+from .api.steps import fit as fit
+from .api.steps import generate_null as generate_null
+from .api.steps import search as search
+from .estimator import Starfold as Starfold
+from .fitting.params import Params as Params
+from .fitting.params import default_params as default_params
+from .method.backends import BackendAgreement as BackendAgreement
+from .method.budget import Estimate as Estimate
+from .method.calibration import NullEvidence as NullEvidence
+from .method.config import Config as Config
+from .method.confirmation import Confirmation as Confirmation
+from .method.evaluation import Evaluation as Evaluation
+from .method.evidence import WorldEvidence as WorldEvidence
+from .method.prediction import Prediction as Prediction
+from .method.search import SearchResult as SearchResult
+from .method.space import Space as Space
+from .method.truth import LabelComparison as LabelComparison
+from .report.page import write_report as write_report
+from .results.result import Result as Result
+from .results.storage import load as load
+from .results.storage import save as save
+from .results.summary import summary as summary
+from .tables.files import read_table as read_table
+
+__version__: str

@@ -1,0 +1,61 @@
+"""The CPU against a GPU engine, on one setting."""
+
+from typing import Any, Unpack
+
+import starfold_gpu.checks as checks
+from starfold_gpu.api.arguments import checked_seed, checked_type
+from starfold_gpu.api.session import workshop_for_units
+from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.fitting.params import Params
+from starfold_gpu.method.backends import BackendAgreement, compare_engines
+from starfold_gpu.method.config import Config
+from starfold_gpu.method.context import Context
+from starfold_gpu.method.crew import Crew
+from starfold_gpu.method.workshop import Workshop
+from starfold_gpu.tables.kept import TableOptions, keep_rows
+
+GPU_ENGINES = ("cupy", "cuml")
+SEEDS = 3
+
+
+def _gpu_for(run_engine: str) -> str:
+    return run_engine if run_engine in GPU_ENGINES else "cupy"
+
+
+def require_gpu(run_engine: str) -> None:
+    """Raise before a run what its comparison would raise at the end."""
+    open_engine(_gpu_for(run_engine), 1).close(wait=True)
+
+
+def compare_with_gpu(
+    context: Context, params: Params, run_engine: str, n_seeds: int = SEEDS
+) -> BackendAgreement:
+    threads = context.engine.n_jobs
+    with open_engine(_gpu_for(run_engine), threads) as gpu, open_engine("cpu", threads) as cpu:
+        on_cpu, on_gpu = (
+            Context(Crew(Workshop(engine, context.matrix)), context.config, context.random_state)
+            for engine in (cpu, gpu)
+        )
+        return compare_engines(on_cpu, on_gpu, params, n_seeds)
+
+
+def compare_backends(
+    x: Any,
+    params: Params,
+    *,
+    scaling: str = "standard",
+    n_seeds: int = SEEDS,
+    random_state: int = 0,
+    gpu_engine: str = "cupy",
+    n_jobs: int | None = None,
+    **table_options: Unpack[TableOptions],
+) -> BackendAgreement:
+    """Fit one setting on "cpu" and on `gpu_engine`. With no GPU it raises `ImportError`."""
+    config, random_state = Config(scaling=scaling, merge_repeats=False), checked_seed(random_state)
+    checked_type("params", params, Params)
+    n_seeds = checks.integer("n_seeds", n_seeds, 1)
+    require_gpu(checks.choice("gpu_engine", gpu_engine, GPU_ENGINES))
+    table = keep_rows(x, scaling, **table_options)
+    with open_engine("cpu", n_jobs) as cpu:
+        workshop, _ = workshop_for_units(cpu, table, config, random_state)
+        return compare_with_gpu(Context(Crew(workshop), config, random_state), params, gpu_engine, n_seeds)

@@ -1,0 +1,134 @@
+"""A finished run against what it has not seen: new rows, test rows and known classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from starfold_gpu.api.arguments import checked_type
+from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.method.evaluation import Evaluation, Frozen, evaluate_rows
+from starfold_gpu.method.fingerprint import fingerprint
+from starfold_gpu.method.prediction import Prediction, Predictor
+from starfold_gpu.method.truth import LabelComparison, compare_with_classes
+from starfold_gpu.method.units import first_identical, one_row_each
+from starfold_gpu.results.result import Result
+from starfold_gpu.tables.frames import Frame, as_column, as_frame
+from starfold_gpu.tables.kept import Part, choose_columns
+from starfold_gpu.tables.labels import as_labels, number_units
+from starfold_gpu.tables.numeric import as_matrix
+
+
+def read_like(result: Result, frame: Frame, columns: Sequence[str] | None = None) -> np.ndarray:
+    """The run's columns of another table, with its placeholders and its angles read alike."""
+    names = columns or (result.columns if frame.names is not None else None)
+    try:
+        chosen = choose_columns(frame, names)
+    except ValueError as error:
+        raise ValueError(f"the rows must have the run's columns, but {error}") from error
+    if len(chosen) != (width := result.provenance["n_features"]):
+        raise ValueError(f"the rows have {len(chosen)} columns, and the run's had {width}")
+    for index, name, unit in zip(chosen, result.column_names, result.column_units or (), strict=False):
+        if unit and frame.unit(index) and not _same_unit(unit, frame.unit(index)):
+            raise ValueError(f"column {name!r} is in {frame.unit(index)}, and the run's was in {unit}")
+    matrix = as_matrix(frame, chosen)
+    if result.reading:
+        result.reading.blank(matrix)
+        result.reading.unwrap(matrix)
+    return matrix
+
+
+def _same_unit(first: str, second: str) -> bool:
+    from astropy.units import Unit
+
+    return first == second or Unit(first, parse_strict="silent") == Unit(second, parse_strict="silent")
+
+
+def table_of(result: Result, X: Any, columns: Sequence[str] | None = None) -> np.ndarray:
+    """The run's kept rows: from `X`, which must be the run's table, or else as stored."""
+    if X is None:
+        if result.table is None:
+            raise ValueError("this run does not store its table: pass the table that it was run on")
+        return result.table
+    matrix = read_like(result, as_frame(X), columns)
+    whole = len(matrix) == result.n_input_rows
+    kept = matrix[result.kept_rows if whole else np.isfinite(matrix).all(axis=1)]
+    if fingerprint(kept) != result.provenance["input_fingerprint"]:
+        raise ValueError("this is another table than the run's: their fingerprints differ")
+    return kept
+
+
+def _frozen(result: Result, table: np.ndarray) -> Frozen:
+    rows, seed = result.units.rows, result.provenance["random_state"]
+    fitted = table[rows], result.labels[rows]
+    return Frozen(*fitted, result.deployed_params, result.config.scaling, result.gap_family, seed)
+
+
+def predict(
+    result: Result,
+    X_new: Any,
+    *,
+    X: Any = None,
+    columns: Sequence[str] | None = None,
+    engine: str = "auto",
+    n_jobs: int | None = None,
+) -> Prediction:
+    """Label each new row by the vote of its 15 nearest rows in the run's table.
+
+    `X` is that table, if the run does not store it. `columns` names the new rows' columns, if
+    they are not called as the run's.
+    """
+    frozen = _frozen(checked_type("result", result, Result), table_of(result, X))
+    matrix = read_like(result, as_frame(X_new, "X_new"), columns)
+    with open_engine(engine, n_jobs) as device:
+        return Predictor(device, frozen.matrix, frozen.labels, frozen.scaling).predict(matrix)
+
+
+def evaluate_part(engine: Engine, result: Result, table: np.ndarray, test: Part) -> Evaluation:
+    frozen, matrix = _frozen(result, table), test.matrix
+    if test.unit_ids is not None:
+        matrix = matrix[np.unique(one_row_each(test.unit_ids, frozen.seed))]
+    if result.n_repeats:  # a repeat of a row that the run has seen tests nothing
+        firsts = first_identical(np.vstack([table, matrix]))[len(table) :]
+        matrix = matrix[firsts == len(table) + np.arange(len(matrix))]
+    return evaluate_rows(engine, frozen, matrix, result.column_names)
+
+
+def evaluate(
+    result: Result,
+    X_test: Any,
+    *,
+    X: Any = None,
+    columns: Sequence[str] | None = None,
+    units: Any = None,
+    engine: str = "auto",
+    n_jobs: int | None = None,
+) -> Evaluation:
+    """Fit the run's setting to test rows, and set that against what the run predicts for them."""
+    table, frame = table_of(checked_type("result", result, Result), X), as_frame(X_test, "X_test")
+    matrix = read_like(result, frame, columns)
+    complete = np.isfinite(matrix).all(axis=1)
+    unit_ids = None if units is None else number_units(frame, units, complete)[complete]
+    with open_engine(engine, n_jobs) as device:
+        return evaluate_part(device, result, table, Part(matrix[complete], np.flatnonzero(complete), unit_ids))
+
+
+def known_classes(column: np.ma.MaskedArray) -> np.ma.MaskedArray:
+    classes = as_labels(column, "truth")
+    if not classes.count():
+        raise ValueError("truth is missing in every kept row")
+    return classes
+
+
+def compare_labels(result: Result, truth: Any) -> LabelComparison:
+    """The groups against a known class for each input row, or each kept row. Gaps are skipped."""
+    column, kept = as_column(truth), checked_type("result", result, Result).kept_rows
+    if column.shape not in ((result.n_input_rows,), kept.shape):
+        raise ValueError(
+            f"truth must have one value for each of the {result.n_input_rows:,} input rows, or "
+            f"of the {len(kept):,} kept ones, and its shape is {column.shape}"
+        )
+    classes = known_classes(column if column.shape == kept.shape else column[kept])
+    with open_engine("cpu", None) as engine:
+        return compare_with_classes(engine, result.labels, classes, result.units.representatives)

@@ -1,0 +1,80 @@
+"""The calibration test of a search that has been run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+from starfold_gpu.api.arguments import checked_seed, checked_type
+from starfold_gpu.api.new_rows import table_of
+from starfold_gpu.api.session import Means, Place, open_session, workshop_for_units
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.method.budget import most_calibration_fits
+from starfold_gpu.method.calibration import NullEvidence, calibrate
+from starfold_gpu.method.config import Config
+from starfold_gpu.method.fingerprint import fingerprint
+from starfold_gpu.method.search import Origin, SearchResult
+from starfold_gpu.method.workshop import Workshop
+from starfold_gpu.results.result import Result
+from starfold_gpu.tables.kept import TableOptions, keep_rows
+
+_MEANINGLESS = "than the search's, which would make the p-value meaningless"
+
+
+def _origin(found: Result | SearchResult) -> Origin:
+    if isinstance(found, Result):
+        provenance = found.provenance
+        # The CPU Starfold's runs have neither of these.
+        options = {"second_look": False, "merge_repeats": False} | provenance["config"]
+        return found.search.origin or Origin(provenance["input_fingerprint"], provenance["random_state"], options)
+    if (origin := checked_type("search_result", found, SearchResult).origin) is None:
+        raise ValueError("this search does not say what it was run on: pass its whole Result")
+    return origin
+
+
+def _checked_config(origin: Origin, config: Config | None, families: Sequence[str] | None) -> Config:
+    own = Config.from_dict(origin.config)
+    config = own if config is None else checked_type("config", config, Config)
+    if differences := own.search_differences(config):
+        raise ValueError(f"this is another configuration ({', '.join(differences)}) {_MEANINGLESS}")
+    chosen: Any = (config.null_families or ("gaussian_copula",)) if families is None else families
+    return replace(config, null_families=chosen)
+
+
+def _workshop(engine: Engine, X: Any, found: Result | SearchResult, config: Config, seed: int, options: TableOptions) -> Workshop:
+    if isinstance(found, Result):
+        return Workshop(engine, table_of(found, X, options.get("columns"))[found.units.rows])
+    return workshop_for_units(engine, keep_rows(X, config.scaling, **options), config, seed)[0]
+
+
+def null_test(
+    X: Any,
+    search_result: Result | SearchResult,
+    *,
+    config: Config | None = None,
+    families: Sequence[str] | None = None,
+    random_state: int | None = None,
+    engine: str = "auto",
+    n_jobs: int | None = None,
+    checkpoint: Place | None = None,
+    client: Any = None,
+    **table_options: Unpack[TableOptions],
+) -> NullEvidence:
+    """Put structureless copies of the table through the same search, for a p-value.
+
+    The configuration and the seed are the search's; `config` may change only what follows a
+    search, such as `n_null_max`. `families` is by default its `null_families`, or else the
+    Gaussian copula. `X` may be None for a `Result` that stores its table.
+    """
+    origin, means = _origin(search_result), Means(engine, n_jobs, checkpoint, client)
+    config, seed = _checked_config(origin, config, families), origin.random_state
+    if random_state is not None and checked_seed(random_state) != seed:
+        raise ValueError(f"random_state={random_state} is another seed {_MEANINGLESS}")
+    search = search_result.search if isinstance(search_result, Result) else search_result
+    with means.open_engine() as device:
+        workshop = _workshop(device, X, search_result, config, seed, table_options)
+        if fingerprint(workshop.tables.matrix) != origin.fingerprint:
+            raise ValueError(f"this is another table, or has other units, {_MEANINGLESS}")
+        most = most_calibration_fits(config)
+        with open_session(workshop, config, seed, means, most) as session:
+            session.progress.title("Calibrating")
+            return calibrate(session.context.for_search(), search)

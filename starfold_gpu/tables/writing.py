@@ -1,0 +1,92 @@
+"""Writing an astropy table so that other programs read back what it holds."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from starfold_gpu.tables.frames import as_frame
+
+FORMATS = ("fits", "parquet", "ecsv", "csv")
+_FORMULA = r"^([=+\-@\t\r])"  # what a spreadsheet would run
+
+
+def _ascii(text: str) -> str:
+    return "".join(c if " " <= c <= "~" else ascii(c)[1:-1] for c in text)
+
+
+def _fits_column(column: Any) -> Any:
+    """FITS holds ASCII, and marks a missing integer by a value that must not be a real one."""
+    masked = hasattr(column, "mask")
+    if column.dtype == np.uint64 and masked:  # readers disagree on a null in an unsigned column
+        column = column.astype(str)
+    if column.dtype.kind == "U":
+        levels, places = np.unique(np.asarray(np.ma.filled(column, "")), return_inverse=True)
+        escaped = np.array(list(map(_ascii, levels.tolist())), "S")
+        return type(column)(escaped[places], description=column.description)
+    if masked and column.dtype.kind in "iub":
+        column = column.astype(np.int32 if column.dtype == np.int32 else np.int64)
+        column.fill_value = np.iinfo(column.dtype).min
+    return column
+
+
+def _write_fits(table: Any, path: Path) -> None:
+    from astropy.table import Table
+
+    columns = {_ascii(name)[-64:]: _fits_column(table[name]) for name in table.colnames}
+    meta = {key: _ascii(value) if isinstance(value, str) else value for key, value in table.meta.items()}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "It is strongly recommended that column names")
+        Table(columns, meta=meta, copy=False).write(path, format="fits")
+
+
+def _as_arrow(table: Any) -> Any:
+    import pyarrow as pa
+
+    frame = as_frame(table)
+    columns = [frame.column(index) for index in range(frame.shape[1])]
+    arrays = [pa.array(np.ascontiguousarray(c.data), mask=np.ma.getmaskarray(c)) for c in columns]
+    fields = [
+        pa.field(name, array.type, metadata={"unit": frame.unit(index)})
+        for index, (name, array) in enumerate(zip(table.colnames, arrays, strict=True))
+    ]
+    return pa.table(arrays, pa.schema(fields, {key: str(value) for key, value in table.meta.items()}))
+
+
+def _write_csv(table: Any, path: Path) -> None:
+    """CSV has no header that all readers skip, so the verdict and the run are columns."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv
+
+    def inert(text: Any) -> Any:
+        return pc.replace_substring_regex(text, _FORMULA, r"'\1")
+
+    arrow, meta = _as_arrow(table), table.meta
+    run = f"{meta['CREATOR']}, seed {meta['SEED']}, table {meta['INPUTSHA'][:12]}"
+    columns = [inert(column) if column.type == pa.string() else column for column in arrow.columns]
+    columns += [pa.repeat(text, len(table)) for text in (meta["VERDICT"], run)]
+    names = inert(pa.array([*arrow.column_names, "verdict", "run"])).to_pylist()
+    pyarrow.csv.write_csv(pa.table(columns, names), path)
+
+
+def table_format(path: Path) -> str:
+    if (kind := path.suffix.lower().lstrip(".")) not in FORMATS:
+        raise ValueError(f"{path.name} must end in one of {', '.join('.' + f for f in FORMATS)}")
+    return kind
+
+
+def write_table(table: Any, path: Path) -> None:
+    match table_format(path):
+        case "fits":
+            _write_fits(table, path)
+        case "parquet":
+            import pyarrow.parquet as pq
+
+            pq.write_table(_as_arrow(table), path)
+        case "ecsv":
+            with path.open("w", encoding="utf-8", newline="") as file:
+                table.write(file, format="ascii.ecsv")
+        case "csv":
+            _write_csv(table, path)
