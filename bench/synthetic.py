@@ -36,12 +36,16 @@ def is_well_separated(table: Table) -> bool:
 
 def blobs_at(centres, generator, rows: int, ratio: float) -> Table:
     weights = generator.permutation(np.geomspace(1, ratio, len(centres)))
-    classes = np.repeat(np.arange(len(centres)), np.round(rows * weights / weights.sum()).astype(int))
+    classes = np.repeat(
+        np.arange(len(centres)), np.round(rows * weights / weights.sum()).astype(int)
+    )
     classes = generator.permutation(classes)
     return Table(centres[classes] + generator.normal(size=centres[classes].shape), classes)
 
 
-def along_an_axis(seed: int, groups: int = 2, columns: int = 2, ratio: float = 1, rows: int = 600) -> Table:
+def along_an_axis(
+    seed: int, groups: int = 2, columns: int = 2, ratio: float = 1, rows: int = 600
+) -> Table:
     """Blobs 12 sigma apart in the first column."""
     centres = np.outer(12.0 * np.arange(groups), np.eye(columns)[0])
     return blobs_at(centres, np.random.default_rng([2, seed]), rows, ratio)
@@ -67,7 +71,9 @@ def plain_case(seed: int, rows: int = 600, ratio: float | None = None) -> Table:
     """Well-separated groups with a size ratio of up to 3. The seed picks among `SHAPES`."""
     generator = np.random.default_rng([3, seed])
     while True:
-        table = _shape(SHAPES[seed % len(SHAPES)], generator, rows, ratio or generator.uniform(1, 3))
+        table = _shape(
+            SHAPES[seed % len(SHAPES)], generator, rows, ratio or generator.uniform(1, 3)
+        )
         if is_well_separated(table):
             return table
 
@@ -82,5 +88,7 @@ def survey(rows: int, columns: int, groups: int = 30, seed: int = 0, tails: floa
     centres = generator.normal(size=(groups, hidden)) * 2 * groups ** (1 / hidden)
     x = centres[classes] + generator.standard_t(tails, (rows, hidden))
     if columns > hidden:
-        x = x @ generator.normal(size=(hidden, columns)) + 0.5 * generator.normal(size=(rows, columns))
+        x = x @ generator.normal(size=(hidden, columns)) + 0.5 * generator.normal(
+            size=(rows, columns)
+        )
     return Table(x, classes)

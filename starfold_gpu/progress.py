@@ -17,7 +17,9 @@ _LAYOUT = "{desc} {percentage:3.0f}%|{bar}| {n_fmt} fits, {elapsed}, about {rema
 @functools.cache
 def announce_compiling() -> None:
     if not silence.is_set():
-        text = "starfold_gpu: compiling kernels for this machine; later runs load them from a cache."
+        text = (
+            "starfold_gpu: compiling kernels for this machine; later runs load them from a cache."
+        )
         tqdm.write(text, file=sys.stderr)
 
 

@@ -58,4 +58,6 @@ def compare_backends(
     table = keep_rows(x, scaling, **table_options)
     with open_engine("cpu", n_jobs) as cpu:
         workshop, _ = workshop_for_units(cpu, table, config, random_state)
-        return compare_with_gpu(Context(Crew(workshop), config, random_state), params, gpu_engine, n_seeds)
+        return compare_with_gpu(
+            Context(Crew(workshop), config, random_state), params, gpu_engine, n_seeds
+        )

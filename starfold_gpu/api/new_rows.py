@@ -29,9 +29,11 @@ def read_like(result: Result, frame: Frame, columns: Sequence[str] | None = None
         raise ValueError(f"the rows must have the run's columns, but {error}") from error
     if len(chosen) != (width := result.provenance["n_features"]):
         raise ValueError(f"the rows have {len(chosen)} columns, and the run's had {width}")
-    for index, name, unit in zip(chosen, result.column_names, result.column_units or (), strict=False):
+    for index, name, unit in zip(chosen, result.column_names, result.unit_names, strict=True):
         if unit and frame.unit(index) and not _same_unit(unit, frame.unit(index)):
-            raise ValueError(f"column {name!r} is in {frame.unit(index)}, and the run's was in {unit}")
+            raise ValueError(
+                f"column {name!r} is in {frame.unit(index)}, and the run's was in {unit}"
+            )
     matrix = as_matrix(frame, chosen)
     if result.reading:
         result.reading.blank(matrix)
@@ -42,7 +44,9 @@ def read_like(result: Result, frame: Frame, columns: Sequence[str] | None = None
 def _same_unit(first: str, second: str) -> bool:
     from astropy.units import Unit
 
-    return first == second or Unit(first, parse_strict="silent") == Unit(second, parse_strict="silent")
+    return first == second or Unit(first, parse_strict="silent") == Unit(
+        second, parse_strict="silent"
+    )
 
 
 def table_of(result: Result, X: Any, columns: Sequence[str] | None = None) -> np.ndarray:
@@ -111,7 +115,9 @@ def evaluate(
     complete = np.isfinite(matrix).all(axis=1)
     unit_ids = None if units is None else number_units(frame, units, complete)[complete]
     with open_engine(engine, n_jobs) as device:
-        return evaluate_part(device, result, table, Part(matrix[complete], np.flatnonzero(complete), unit_ids))
+        return evaluate_part(
+            device, result, table, Part(matrix[complete], np.flatnonzero(complete), unit_ids)
+        )
 
 
 def known_classes(column: np.ma.MaskedArray) -> np.ma.MaskedArray:

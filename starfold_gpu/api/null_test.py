@@ -14,7 +14,7 @@ from starfold_gpu.method.config import Config
 from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.method.search import Origin, SearchResult
 from starfold_gpu.method.workshop import Workshop
-from starfold_gpu.results.result import Result
+from starfold_gpu.results.result import Result, derive_flags
 from starfold_gpu.tables.kept import TableOptions, keep_rows
 
 _MEANINGLESS = "than the search's, which would make the p-value meaningless"
@@ -25,13 +25,36 @@ def _origin(found: Result | SearchResult) -> Origin:
         provenance = found.provenance
         # The CPU Starfold's runs have neither of these.
         options = {"second_look": False, "merge_repeats": False} | provenance["config"]
-        return found.search.origin or Origin(provenance["input_fingerprint"], provenance["random_state"], options)
+        return found.search.origin or Origin(
+            provenance["input_fingerprint"], provenance["random_state"], options
+        )
     if (origin := checked_type("search_result", found, SearchResult).origin) is None:
         raise ValueError("this search does not say what it was run on: pass its whole Result")
     return origin
 
 
-def _checked_config(origin: Origin, config: Config | None, families: Sequence[str] | None) -> Config:
+def search_config(found: Result | SearchResult) -> Config:
+    return Config.from_dict(_origin(found).config)
+
+
+def with_calibration(result: Result, null: NullEvidence, config: Config) -> Result:
+    """The result as it would be had it run this test itself."""
+    own = result.provenance
+    fits, seconds = own["stage_fits"] | {"null": null.n_fits}, own["stage_seconds"]
+    total = seconds["total"] - seconds["null"] + null.seconds
+    provenance = own | {
+        "config": replace(config, null_families=null.families).to_dict(),
+        "stage_fits": fits,
+        "total_fits": sum(fits.values()),
+        "stage_seconds": seconds | {"null": null.seconds, "total": total},
+    }
+    calibrated = replace(result, null=null, provenance=provenance)
+    return replace(calibrated, flags=derive_flags(calibrated))
+
+
+def _checked_config(
+    origin: Origin, config: Config | None, families: Sequence[str] | None
+) -> Config:
     own = Config.from_dict(origin.config)
     config = own if config is None else checked_type("config", config, Config)
     if differences := own.search_differences(config):
@@ -40,7 +63,14 @@ def _checked_config(origin: Origin, config: Config | None, families: Sequence[st
     return replace(config, null_families=chosen)
 
 
-def _workshop(engine: Engine, X: Any, found: Result | SearchResult, config: Config, seed: int, options: TableOptions) -> Workshop:
+def _workshop(
+    engine: Engine,
+    X: Any,
+    found: Result | SearchResult,
+    config: Config,
+    seed: int,
+    options: TableOptions,
+) -> Workshop:
     if isinstance(found, Result):
         return Workshop(engine, table_of(found, X, options.get("columns"))[found.units.rows])
     return workshop_for_units(engine, keep_rows(X, config.scaling, **options), config, seed)[0]

@@ -9,7 +9,7 @@ import numpy as np
 
 from starfold_gpu.api.arguments import checked_config, checked_seed
 from starfold_gpu.api.backends import compare_with_gpu, require_gpu
-from starfold_gpu.api.new_rows import known_classes, evaluate_part
+from starfold_gpu.api.new_rows import evaluate_part, known_classes
 from starfold_gpu.api.session import Means, Place, Session, open_session, workshop_for_units
 from starfold_gpu.api.steps import search_stage
 from starfold_gpu.fitting.fits import Fit
@@ -107,10 +107,15 @@ def recover(
         not_fitted=(ids, truth),
     )
     identifiers = None if ids is None else _identifiers(frame, ids)
-    classes = None if truth is None else known_classes(pick_column(frame, truth, "truth")[table.rows])
+    classes = (
+        None if truth is None else known_classes(pick_column(frame, truth, "truth")[table.rows])
+    )
     if config.check_backends:
         require_gpu(engine)
-    means, measurement = Means(engine, n_jobs, checkpoint, client), describe_measurement(table.errors, measurement_sampler)
+    means, measurement = (
+        Means(engine, n_jobs, checkpoint, client),
+        describe_measurement(table.errors, measurement_sampler),
+    )
 
     with means.open_engine() as device:
         budget.check_run_memory(device if client is None else None, *table.matrix.shape, config)
@@ -118,17 +123,23 @@ def recover(
         estimate = budget.estimate_run(*workshop.tables.matrix.shape, config)
         # A sampler is known by the values that it draws, which each refit's key holds.
         identity = {"table of errors": measurement.get("x_err_fingerprint")}
-        with open_session(workshop, config, random_state, means, estimate.most_fits, identity) as session:
+        with open_session(
+            workshop, config, random_state, means, estimate.most_fits, identity
+        ) as session:
             session.progress.say(budget.announce(estimate, device, remote=client is not None))
             sampler = measurement_sampler if table.errors is None else gaussian_errors(table.errors)
             result = _run_method(session, table, found_units, sampler, engine)
             result = _test_holdout(session, replace(result, ids=identifiers), table)
         if classes is not None:
-            compared = compare_with_classes(device, result.labels, classes, found_units.representatives)
+            compared = compare_with_classes(
+                device, result.labels, classes, found_units.representatives
+            )
             result = replace(result, truth=compared)
 
     seconds = session.seconds | {"total": time.perf_counter() - began}
-    result.provenance.update(measurement=measurement, stage_seconds=seconds, fits_made=session.progress.fits)
+    result.provenance.update(
+        measurement=measurement, stage_seconds=seconds, fits_made=session.progress.fits
+    )
     return replace(result, flags=derive_flags(result))
 
 
@@ -152,11 +163,18 @@ def _run_method(
         began, moved = time.perf_counter(), search.selected.moved(search.plan.m, refit_rows)
         on_units = sampler and (lambda values, rows, rng: sampler(values, fitted_rows[rows], rng))
         refits = run_refits(context, moved, refit_rows, on_units)
-        worlds = weigh_refits(context.engine, answer.labels, refits, measured=sampler is not None, began=began)
+        worlds = weigh_refits(
+            context.engine, answer.labels, refits, measured=sampler is not None, began=began
+        )
 
     with session.stage("consensus", "Checking the consensus"):
         consensus = check_consensus(
-            context.engine, config, answer.labels, worlds.world_labels, deployed, context.seed(Stream.CHECKS)
+            context.engine,
+            config,
+            answer.labels,
+            worlds.world_labels,
+            deployed,
+            context.seed(Stream.CHECKS),
         )
 
     with session.stage("null", "Calibrating", budget.most_calibration_fits(config)):
@@ -209,12 +227,16 @@ def _final_fits(context: Context, deployed: Params) -> list[Fit]:
     settings = [deployed, default_params()]
     if deployed.n_components != 2:
         settings.append(replace(deployed, n_components=2))
-    return fit_whole_table(context, [(p, context.seed(Stream.FINAL_FIT, i)) for i, p in enumerate(settings)])
+    return fit_whole_table(
+        context, [(p, context.seed(Stream.FINAL_FIT, i)) for i, p in enumerate(settings)]
+    )
 
 
 def _identifiers(frame: Frame, ids: Any) -> Identifiers:
     column = as_labels(pick_column(frame, ids, "ids"), "ids")
-    return Identifiers(ids if isinstance(ids, str) else "id", column.data, np.ma.getmaskarray(column))
+    return Identifiers(
+        ids if isinstance(ids, str) else "id", column.data, np.ma.getmaskarray(column)
+    )
 
 
 def _test_holdout(session: Session, result: Result, table: KeptTable) -> Result:
@@ -223,6 +245,9 @@ def _test_holdout(session: Session, result: Result, table: KeptTable) -> Result:
         return result
     with session.stage("holdout", "Testing the hold-out"):
         try:
-            return replace(result, holdout=evaluate_part(session.context.engine, result, table.matrix, table.held_out))
+            return replace(
+                result,
+                holdout=evaluate_part(session.context.engine, result, table.matrix, table.held_out),
+            )
         except TooFewTestRowsError as error:
             return replace(result, holdout_error=str(error))

@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import starfold_gpu.checks as checks
 from starfold_gpu.engines.choice import ENGINES, open_engine
 from starfold_gpu.engines.engine import Engine
-import starfold_gpu.checks as checks
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.context import Context
 from starfold_gpu.method.crew import Crew
@@ -88,7 +88,9 @@ def open_session(
         if means.client is not None:
             from starfold_gpu.method.dask_crew import dask_crew
 
-            crew = stack.enter_context(dask_crew(workshop, means.client, means.engine, means.n_jobs))
+            crew = stack.enter_context(
+                dask_crew(workshop, means.client, means.engine, means.n_jobs)
+            )
         progress = stack.enter_context(showing_progress(most_fits))
         workshop.on_fits = progress.advance
         yield Session(Context(crew, config, random_state, journal), origin, progress)

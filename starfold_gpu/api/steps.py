@@ -53,7 +53,9 @@ def fit(
         budget.check_fit_memory(device, *context.matrix.shape, context.needs([params]))
         (found,) = fit_whole_table(context, [(params, context.seed(Stream.FINAL_FIT))])
     owners = units.owners
-    labels, strengths, embedding = (part[owners] for part in (found.labels, found.strengths, found.embedding))
+    labels, strengths, embedding = (
+        part[owners] for part in (found.labels, found.strengths, found.embedding)
+    )
     return FitResult(labels, strengths, embedding, found.neighbour_recall, table.rows)
 
 
@@ -89,7 +91,10 @@ def search(
 ) -> SearchResult:
     """Choose a setting as `recover` does, or from the fixed design alone if `exploration_only`."""
     config, random_state = checked_config(config), checked_seed(random_state)
-    table, means = keep_rows(x, config.scaling, **table_options), Means(engine, n_jobs, checkpoint, client)
+    table, means = (
+        keep_rows(x, config.scaling, **table_options),
+        Means(engine, n_jobs, checkpoint, client),
+    )
     with means.open_engine() as device:
         budget.check_run_memory(device if client is None else None, *table.matrix.shape, config)
         workshop, _ = workshop_for_units(device, table, config, random_state)

@@ -15,7 +15,10 @@ _UMAP = {
     "force_serial_epochs": True,  # a thread per edge can fling points far away
     "output_type": "cupy",
 }
-_HDBSCAN = {"build_algo": "brute_force", "output_type": "cupy"}  # the other one draws unseeded pairs
+_HDBSCAN = {
+    "build_algo": "brute_force",
+    "output_type": "cupy",
+}  # the other one draws unseeded pairs
 
 
 @functools.cache

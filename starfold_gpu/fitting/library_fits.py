@@ -32,7 +32,12 @@ def list_neighbours(
 
 
 def fit_with_library(
-    engine: Engine, library_fit: LibraryFit, prepared: Prepared, subset: int, params: Params, seed: int
+    engine: Engine,
+    library_fit: LibraryFit,
+    prepared: Prepared,
+    subset: int,
+    params: Params,
+    seed: int,
 ) -> tuple[Any, Any, Any]:
     """Labels, strengths and the layout, on the device."""
     shape = prepared.rows, min(params.n_neighbors, prepared.rows)

@@ -44,7 +44,9 @@ def _normalised(agreement: float, *assigned: float) -> float:
 
 
 def compare_engines(cpu: Context, gpu: Context, params: Params, n_seeds: int) -> BackendAgreement:
-    (on_cpu, cpu_seconds), (on_gpu, gpu_seconds) = (_timed_fits(c, params, n_seeds) for c in (cpu, gpu))
+    (on_cpu, cpu_seconds), (on_gpu, gpu_seconds) = (
+        _timed_fits(c, params, n_seeds) for c in (cpu, gpu)
+    )
     labels = [np.array([fit.labels for fit in side]) for side in (on_cpu, on_gpu)]
     pairs = compare(cpu.engine, *labels)
     assigned = [tuple((side >= 0).mean(axis=1).tolist()) for side in labels]

@@ -59,11 +59,15 @@ def estimate_run(rows: int, columns: int, config: Config) -> Estimate:
         most_fits=sum(count for count, _ in fits),
         engine_bytes=max(searching, fit_memory(needs, rows, columns)),
         host_bytes=rows * (32 * columns + 16 * config.n_worlds + 100),
-        cpu_seconds=sum(n * size * (count_epochs(size) * EPOCH_SECONDS + ROW_SECONDS) for n, size in fits),
+        cpu_seconds=sum(
+            n * size * (count_epochs(size) * EPOCH_SECONDS + ROW_SECONDS) for n, size in fits
+        ),
     )
 
 
-def _refuse_beyond(needed: Callable[[int], int], rows: int, free: int, memory: str, remedy: str) -> None:
+def _refuse_beyond(
+    needed: Callable[[int], int], rows: int, free: int, memory: str, remedy: str
+) -> None:
     if needed(rows) > free:
         fitting = bisect.bisect(range(1, rows), free, key=needed)
         raise MemoryError(
@@ -80,9 +84,13 @@ def check_run_memory(engine: Engine | None, rows: int, columns: int, config: Con
 
     def on_engine(size: int) -> int:
         estimate = estimate_run(size, columns, config)
-        return estimate.engine_bytes + estimate.host_bytes * (engine is not None and engine.shares_host_memory)
+        return estimate.engine_bytes + estimate.host_bytes * (
+            engine is not None and engine.shares_host_memory
+        )
 
-    _refuse_beyond(on_host, rows, free_host_bytes(), "memory", " Fewer n_worlds make room for more.")
+    _refuse_beyond(
+        on_host, rows, free_host_bytes(), "memory", " Fewer n_worlds make room for more."
+    )
     if engine is not None:
         remedy = " Config.search_rows, or a lower bound on Space.n_neighbors, makes room for more."
         _refuse_beyond(on_engine, rows, engine.free_bytes(), engine.memory_name, remedy)
@@ -90,7 +98,9 @@ def check_run_memory(engine: Engine | None, rows: int, columns: int, config: Con
 
 def check_fit_memory(engine: Engine, rows: int, columns: int, needs: Needs) -> None:
     free = engine.free_bytes()
-    _refuse_beyond(lambda size: fit_memory(needs, size, columns), rows, free, engine.memory_name, "")
+    _refuse_beyond(
+        lambda size: fit_memory(needs, size, columns), rows, free, engine.memory_name, ""
+    )
 
 
 def announce(estimate: Estimate, engine: Engine, remote: bool) -> str:

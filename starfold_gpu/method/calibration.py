@@ -55,7 +55,9 @@ def _exceeding(values: Sequence[float], observed: float) -> int:
     return sum(value >= observed for value in values)
 
 
-def _sequence(config: Config, observed: float, measure: Callable[[range], Sequence[float]]) -> tuple[float, ...]:
+def _sequence(
+    config: Config, observed: float, measure: Callable[[range], Sequence[float]]
+) -> tuple[float, ...]:
     """A batch holds as many copies as exceedances are still lacking, so it never passes the stop."""
     values: list[float] = []
     while lacking := min(
@@ -67,7 +69,9 @@ def _sequence(config: Config, observed: float, measure: Callable[[range], Sequen
 
 def weigh_copies(config: Config, observed: float, measure: Measure) -> NullEvidence:
     families = config.null_families
-    skipped = "null_not_run" if not families else None if observed > 0 else "observed_statistic_zero"
+    skipped = (
+        "null_not_run" if not families else None if observed > 0 else "observed_statistic_zero"
+    )
     values = tuple(
         () if skipped else _sequence(config, observed, partial(measure, position))
         for position in range(len(families))
@@ -126,12 +130,18 @@ def calibrate(context: Context, search: SearchResult) -> NullEvidence:
 
     def measure(position: int, numbers: range) -> list[float]:
         seeds = (context.seed(Stream.CALIBRATION_COPY, position, number) for number in numbers)
-        return _statistics([context.derived(Copy(config.null_families[position], s)) for s in seeds])
+        return _statistics(
+            [context.derived(Copy(config.null_families[position], s)) for s in seeds]
+        )
 
     if not config.null_families:
         full = config.null_procedure == "full_search"
-        return weigh_copies(config, search.score_selected if full else search.exploration_max, measure)
+        return weigh_copies(
+            config, search.score_selected if full else search.exploration_max, measure
+        )
     (observed,) = _statistics([context])
     before = context.scored_fits
     evidence = weigh_copies(config, observed, measure)
-    return replace(evidence, n_fits=context.scored_fits - before, seconds=time.perf_counter() - began)
+    return replace(
+        evidence, n_fits=context.scored_fits - before, seconds=time.perf_counter() - began
+    )

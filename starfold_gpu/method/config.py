@@ -34,7 +34,14 @@ _AT_LEAST = {
 # The fields that have no part in a search, and so may differ when it is calibrated.
 _AFTER_THE_SEARCH = (
     *("n_confirm", "n_worlds", "world_fraction", "consensus_budget_bytes", "consensus_check_rows"),
-    *("null_families", "null_procedure", "n_null_max", "null_exceedances", "alpha", "check_backends"),
+    *(
+        "null_families",
+        "null_procedure",
+        "n_null_max",
+        "null_exceedances",
+        "alpha",
+        "check_backends",
+    ),
 )
 
 

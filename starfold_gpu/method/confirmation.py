@@ -56,7 +56,9 @@ def confirm(context: Context, search: SearchResult) -> Confirmation:
     plans = [
         context.arenas(
             context.seed(Stream.CONFIRMATION_PLAN, plan),
-            [Copy(search.family, context.seed(Stream.CONFIRMATION_COPY, plan))] if search.family else [],
+            [Copy(search.family, context.seed(Stream.CONFIRMATION_COPY, plan))]
+            if search.family
+            else [],
         )
         for plan in range(count)
     ]
@@ -85,7 +87,9 @@ def confirm(context: Context, search: SearchResult) -> Confirmation:
         modularity=fmean(modularities),
         modularity_se=standard_error(modularities),
         reproduction=fmean(score.reproduction for score in own),
-        reproduction_on_copies=fmean([scores[a, winner].reproduction for _, *copy in plans for a in copy] or [0.0]),
+        reproduction_on_copies=fmean(
+            [scores[a, winner].reproduction for _, *copy in plans for a in copy] or [0.0]
+        ),
         gap_over_default=fmean(gains),
         gap_over_default_se=standard_error(gains),
         gap_over_default_interval=t_interval(fmean(gains), standard_error(gains), count),

@@ -162,7 +162,12 @@ def _cluster(engine: Engine, distances: Any, params: Params) -> np.ndarray:
 
 
 def check_consensus(
-    engine: Engine, config: Config, labels: np.ndarray, world_labels: np.ndarray, deployed: Params, seed: int
+    engine: Engine,
+    config: Config,
+    labels: np.ndarray,
+    world_labels: np.ndarray,
+    deployed: Params,
+    seed: int,
 ) -> ConsensusCheck:
     rows = np.arange(len(labels))
     subsampled = CONSENSUS_BYTES_PER_PAIR * len(labels) ** 2 > config.consensus_budget_bytes

@@ -87,6 +87,8 @@ class Context:
         fits = fits or self.config.n_resamples
         jobs = [ScoreJob(arena, params, fits, needs) for arena, params in pairs]
         for arena, params, *_ in jobs:
-            self._asked[arena, params, needs] = max(fits, self._asked.get((arena, params, needs), 0))
+            self._asked[arena, params, needs] = max(
+                fits, self._asked.get((arena, params, needs), 0)
+            )
         scores = self.do(Workshop.score, Score, jobs, fits * self.rows)
         return {(job.arena, job.params): score for job, score in zip(jobs, scores, strict=True)}

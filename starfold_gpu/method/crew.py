@@ -20,7 +20,9 @@ class Crew:
     def __init__(self, workshop: Workshop) -> None:
         self.workshop = workshop
 
-    def run(self, task: Task, jobs: Sequence[Any], rows_each: int, saved: bool) -> Iterator[Finished]:
+    def run(
+        self, task: Task, jobs: Sequence[Any], rows_each: int, saved: bool
+    ) -> Iterator[Finished]:
         """If outcomes are being `saved`, they come in batches as small as keep the engine busy."""
         for batch in cut(jobs, self.workshop.engine.stride(rows_each) if saved else len(jobs)):
             yield batch, task(self.workshop, batch)

@@ -74,7 +74,9 @@ class DaskCrew(Crew):
         self._engines: dict[str, str] = {}
         self._seconds = {"working": 0.0, "waiting": 0.0, "overhead": 0.0}
 
-    def run(self, task: Task, jobs: Sequence[Any], rows_each: int, saved: bool) -> Iterator[Finished]:
+    def run(
+        self, task: Task, jobs: Sequence[Any], rows_each: int, saved: bool
+    ) -> Iterator[Finished]:
         share = -(-len(jobs) // (TASKS_PER_WORKER * self._workers()))
         began, busy = time.perf_counter(), dict[str, float]()
         futures = {

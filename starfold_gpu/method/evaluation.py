@@ -64,13 +64,17 @@ class _Test:
     def __init__(self, engine: Engine, frozen: Frozen, test: np.ndarray) -> None:
         self._engine, self._frozen = engine, frozen
         self._tables = Tables(engine, np.vstack([frozen.matrix, test]))
-        self._fitted, self._tested = np.split(np.arange(len(self._tables.matrix)), [len(frozen.matrix)])
+        self._fitted, self._tested = np.split(
+            np.arange(len(self._tables.matrix)), [len(frozen.matrix)]
+        )
         self._moved = frozen.params.moved(len(frozen.matrix), len(test))
         self._needs = Needs(frozen.scaling, frozen.params.n_neighbors, frozen.params.n_components)
 
     def fit_test_rows(self) -> tuple[np.ndarray, list[float]]:
         """Each replicate's labels and modularity."""
-        prepared = prepare(self._engine, self._subsets(self._tables.root, self._tested), self._needs)
+        prepared = prepare(
+            self._engine, self._subsets(self._tables.root, self._tested), self._needs
+        )
         return self._fit_and_weigh(prepared, [0] * REPLICATES, range(REPLICATES))
 
     def score_copies(self, replicates: Sequence[int]) -> list[float]:
@@ -82,8 +86,13 @@ class _Test:
         prepared = prepare(engine, self._subsets(copies, self._fitted), self._needs, tested.rows)
         taught = self._fit(prepared, frozen.params, subsets, replicates)
         predicted, _ = cast_votes(engine, engine.upload(taught, np.int32), prepared.voters)
-        labels, modularity = self._fit_and_weigh(prepare(engine, tested, self._needs), subsets, replicates)
-        return [combine(*pair, q) for pair, q in zip(compare(engine, labels, predicted), modularity, strict=True)]
+        labels, modularity = self._fit_and_weigh(
+            prepare(engine, tested, self._needs), subsets, replicates
+        )
+        return [
+            combine(*pair, q)
+            for pair, q in zip(compare(engine, labels, predicted), modularity, strict=True)
+        ]
 
     def bytes_each(self) -> int:
         return self._needs.kept_bytes(len(self._tables.matrix)) + self._tables.matrix.nbytes
@@ -91,21 +100,31 @@ class _Test:
     def _subsets(self, tables: Any, rows: np.ndarray) -> Any:
         return subsets_of(self._engine, tables, [rows] * tables.shape[0])
 
-    def _fit(self, prepared: Prepared, params: Params, subsets: Sequence[int], replicates: Sequence[int]) -> np.ndarray:
+    def _fit(
+        self, prepared: Prepared, params: Params, subsets: Sequence[int], replicates: Sequence[int]
+    ) -> np.ndarray:
         seeds = [derive_seed(self._frozen.seed, Stream.TEST_FIT, number) for number in replicates]
         jobs = [FitJob(subset, params, seed) for subset, seed in zip(subsets, seeds, strict=True)]
         return np.array([fit.labels for fit in succeeded(run_fits(self._engine, prepared, jobs))])
 
-    def _fit_and_weigh(self, prepared: Prepared, subsets: Sequence[int], replicates: Sequence[int]) -> tuple[np.ndarray, list[float]]:
+    def _fit_and_weigh(
+        self, prepared: Prepared, subsets: Sequence[int], replicates: Sequence[int]
+    ) -> tuple[np.ndarray, list[float]]:
         labels = self._fit(prepared, self._moved, subsets, replicates)
         on_device = (self._engine.upload(part, np.int32) for part in (subsets, labels))
         return labels, modularities(self._engine, prepared.graphs, *on_device)
 
 
-def _resampled(engine: Engine, labels: np.ndarray, predicted: np.ndarray, seed: int) -> list[list[Agreement]]:
+def _resampled(
+    engine: Engine, labels: np.ndarray, predicted: np.ndarray, seed: int
+) -> list[list[Agreement]]:
     generator = np.random.default_rng(derive_seed(seed, Stream.TEST_BOOTSTRAP))
-    draws = (generator.integers(len(own), size=(BOOTSTRAPS, len(own)), dtype=np.int32) for own in labels)
-    return [compare(engine, own[rows], predicted[rows]) for own, rows in zip(labels, draws, strict=True)]
+    draws = (
+        generator.integers(len(own), size=(BOOTSTRAPS, len(own)), dtype=np.int32) for own in labels
+    )
+    return [
+        compare(engine, own[rows], predicted[rows]) for own, rows in zip(labels, draws, strict=True)
+    ]
 
 
 def _share_interval(mean: float, resampled: list[float]) -> tuple[float, float]:
@@ -121,7 +140,9 @@ def _check_size(params: Params, rows: int) -> None:
         )
 
 
-def evaluate_rows(engine: Engine, frozen: Frozen, test: np.ndarray, names: Sequence[str]) -> Evaluation:
+def evaluate_rows(
+    engine: Engine, frozen: Frozen, test: np.ndarray, names: Sequence[str]
+) -> Evaluation:
     from scipy.stats import ks_2samp, mannwhitneyu
 
     _check_size(frozen.params, len(test))
@@ -129,22 +150,35 @@ def evaluate_rows(engine: Engine, frozen: Frozen, test: np.ndarray, names: Seque
     prediction, runner = predictor.predict(test), _Test(engine, frozen, test)
     predicted = prediction.labels
     labels, modularity = runner.fit_test_rows()
-    pairs, resampled = compare(engine, labels, predicted), _resampled(engine, labels, predicted, frozen.seed)
+    pairs, resampled = (
+        compare(engine, labels, predicted),
+        _resampled(engine, labels, predicted, frozen.seed),
+    )
     on_copies = [0.0] * REPLICATES
     if frozen.family:
         on_copies = engine.in_groups(runner.score_copies, range(REPLICATES), runner.bytes_each())
     agreement, coverage = map(fmean, zip(*pairs, strict=True))
-    gap = fmean(combine(*pair, q) for pair, q in zip(pairs, modularity, strict=True)) - fmean(on_copies)
-    scores = [combine(*pair, q) for own, q in zip(resampled, modularity, strict=True) for pair in own]
+    gap = fmean(combine(*pair, q) for pair, q in zip(pairs, modularity, strict=True)) - fmean(
+        on_copies
+    )
+    scores = [
+        combine(*pair, q) for own, q in zip(resampled, modularity, strict=True) for pair in own
+    ]
     gap_error = math.sqrt(variance(scores) + variance(on_copies) / REPLICATES)
 
     by_column = ks_2samp(frozen.matrix, test, method="asymp").pvalue
-    by_distance = mannwhitneyu(prediction.distance, predictor.own_distances, alternative="greater").pvalue
-    shifted = [name for name, p in zip(names, by_column, strict=True) if p < COLUMN_LEVEL / len(names)]
+    by_distance = mannwhitneyu(
+        prediction.distance, predictor.own_distances, alternative="greater"
+    ).pvalue
+    shifted = [
+        name for name, p in zip(names, by_column, strict=True) if p < COLUMN_LEVEL / len(names)
+    ]
     return Evaluation(
         n_rows=len(test),
         agreement=agreement,
-        agreement_interval=_share_interval(agreement, [p.agreement for own in resampled for p in own]),
+        agreement_interval=_share_interval(
+            agreement, [p.agreement for own in resampled for p in own]
+        ),
         coverage=coverage,
         coverage_interval=_share_interval(coverage, [p.coverage for own in resampled for p in own]),
         gap=gap,

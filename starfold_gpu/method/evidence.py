@@ -13,7 +13,14 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.fitting.groups import NOISE
 from starfold_gpu.method.agreement import ABSENT, compare
 from starfold_gpu.method.refits import Refit
-from starfold_gpu.method.support import MakeUp, Overlaps, count_overlaps, find_make_up, multiply_out, unresolved_and_own_support
+from starfold_gpu.method.support import (
+    MakeUp,
+    Overlaps,
+    count_overlaps,
+    find_make_up,
+    multiply_out,
+    unresolved_and_own_support,
+)
 
 BAND = (5, 95)
 ROWS_AT_ONCE = 65_536

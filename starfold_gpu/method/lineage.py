@@ -50,7 +50,9 @@ def take_rows(
 class Tables:
     """Builds any lineage's table on the device, with shape (1, row, column)."""
 
-    def __init__(self, engine: Engine, matrix: np.ndarray, resident: Resident | None = None) -> None:
+    def __init__(
+        self, engine: Engine, matrix: np.ndarray, resident: Resident | None = None
+    ) -> None:
         self._engine, self.matrix, self._resident = engine, matrix, resident
         self._copiers: dict[tuple[Lineage, str], Copier] = {}
 

@@ -39,6 +39,8 @@ def make_plan(rows: int, n_resamples: int, fraction: float, seed: int) -> Resamp
         n=rows,
         fraction=fraction,
         seed=seed,
-        indices=tuple(draw_rows(derive_seed(seed, Stream.SUBSET_ROWS, r), rows, size) for r in numbers),
+        indices=tuple(
+            draw_rows(derive_seed(seed, Stream.SUBSET_ROWS, r), rows, size) for r in numbers
+        ),
         seeds=tuple(derive_seed(seed, Stream.SUBSET_FIT, r) for r in numbers),
     )

@@ -58,7 +58,9 @@ def cast_votes(engine: Engine, labels: Any, voters: Any) -> tuple[np.ndarray, np
 
 
 class Predictor:
-    def __init__(self, engine: Engine, matrix: np.ndarray, labels: np.ndarray, scaling: str) -> None:
+    def __init__(
+        self, engine: Engine, matrix: np.ndarray, labels: np.ndarray, scaling: str
+    ) -> None:
         self._engine, self._labels = engine, engine.upload(labels[None], np.int32)
         table = engine.upload(matrix[None], np.float64)
         whole = subsets_of(engine, table, [np.arange(len(matrix))])
@@ -68,7 +70,10 @@ class Predictor:
 
     def predict(self, matrix: np.ndarray) -> Prediction:
         missing = ~np.isfinite(matrix).all(axis=1)
-        labels, measures = np.full(len(matrix), NOISE, np.int32), np.full((2, len(matrix)), np.nan, "f4")
+        labels, measures = (
+            np.full(len(matrix), NOISE, np.int32),
+            np.full((2, len(matrix)), np.nan, "f4"),
+        )
         complete = np.flatnonzero(~missing)
 
         def work(firsts: Sequence[int]) -> Sequence[int]:
@@ -92,7 +97,8 @@ class Predictor:
         """From distinct rows to their nearest other one; evenly spaced ones if they are many."""
         engine, sample = self._engine, distinct[:: -(-len(distinct) // YARDSTICK_ROWS)]
         points, queries = (
-            scale(engine, subsets_of(engine, table, [rows]), self._scalers) for rows in (distinct, sample)
+            scale(engine, subsets_of(engine, table, [rows]), self._scalers)
+            for rows in (distinct, sample)
         )
         keys = engine.empty((1, len(sample), 2), np.int64)
         find_nearest(engine, build_trees(engine, points), queries, keys, own=False)

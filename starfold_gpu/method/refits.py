@@ -59,10 +59,14 @@ def _measured(sampler: Sampler, values: np.ndarray, rows: np.ndarray, generator:
     return measured
 
 
-def draw_world(context: Context, world: int, params: Params, size: int, sampler: Sampler | None) -> RefitJob:
+def draw_world(
+    context: Context, world: int, params: Params, size: int, sampler: Sampler | None
+) -> RefitJob:
     generator = np.random.default_rng(context.seed(Stream.REFIT_ROWS, world))
     rows = draw_rows(generator, context.rows, size)
-    measured = None if sampler is None else _measured(sampler, context.matrix[rows], rows, generator)
+    measured = (
+        None if sampler is None else _measured(sampler, context.matrix[rows], rows, generator)
+    )
     seed = context.seed(Stream.REFIT, world)
     return RefitJob(rows.astype(np.int32), measured, params, seed, context.needs([params]))
 
@@ -104,8 +108,12 @@ def refit(workshop: Workshop, jobs: Sequence[RefitJob]) -> list[Refit]:
             subsets = subsets_of(engine, tables, [np.arange(len(first.rows))] * len(group))
         fits = [FitJob(subset, job.params, job.seed) for subset, job in enumerate(group)]
         prepared = prepare(engine, subsets, first.needs)
-        outcomes = zip(group, run_fits(engine, prepared, fits, on_done=workshop.on_fits), strict=True)
-        return [done.result() for done in [engine.on_host(_summarise, matrix, *o) for o in outcomes]]
+        outcomes = zip(
+            group, run_fits(engine, prepared, fits, on_done=workshop.on_fits), strict=True
+        )
+        return [
+            done.result() for done in [engine.on_host(_summarise, matrix, *o) for o in outcomes]
+        ]
 
     workshop.make_room()
     return engine.in_groups(work, jobs, _bytes_each(first.needs, len(first.rows), matrix.shape[1]))

@@ -11,7 +11,9 @@ from starfold_gpu.fitting.fits import FitError
 from starfold_gpu.fitting.params import Params
 
 LEADING_FITS = 2  # those by which a trial may be pruned
-SLACK = 0.02  # misplaced rows that even a perfect split is charged, as a few hundred cannot show fewer
+SLACK = (
+    0.02  # misplaced rows that even a perfect split is charged, as a few hundred cannot show fewer
+)
 EASY = 0.6  # the reproduction that cutting up a single cloud can reach
 
 

@@ -88,7 +88,9 @@ class Scorer:
         own, predicted = engine.empty(grid, np.int32), engine.empty(grid, np.int32)
         plan = self._rows, self._held_out, self._prepared.voters
         engine.launch(label_held_out, grid, pairs, sources, labels, *plan, own, predicted)
-        agreements, coverages = map(iter, zip(*compare_on_device(engine, own, predicted), strict=True))
+        agreements, coverages = map(
+            iter, zip(*compare_on_device(engine, own, predicted), strict=True)
+        )
         modularity = iter(modularities(engine, self._prepared.graphs, sources, labels))
         return [
             Score(

@@ -83,13 +83,18 @@ def _candidate(trial: TrialRecord, own: Score, *on_copies: Score) -> Candidate:
     )
 
 
-def _rescore(context: Context, family: str | None, trials: Trials, objective: Objective) -> list[Candidate]:
+def _rescore(
+    context: Context, family: str | None, trials: Trials, objective: Objective
+) -> list[Candidate]:
     """The candidates, best first on a fresh plan."""
     best = trials.best_first()[: context.config.n_rescore]
     chosen = [trials.records[number] for number in sorted({0, *(trial.number for trial in best)})]
     seeds = [context.seed(Stream.FRESH_COPY, copy) for copy in range(context.config.n_null_rescore)]
     copies = [Copy(family, seed) for seed in seeds] if family else []
-    arenas, settings = context.arenas(context.seed(Stream.FRESH_PLAN), copies), [t.params for t in chosen]
+    arenas, settings = (
+        context.arenas(context.seed(Stream.FRESH_PLAN), copies),
+        [t.params for t in chosen],
+    )
     scores = context.score(itertools.product(arenas, settings), context.needs(settings))
     fresh = [(trial, [scores[arena, trial.params] for arena in arenas]) for trial in chosen]
     fresh.sort(key=lambda pair: (-objective.value(*pair[1]), -objective.tie_break(pair[0].params)))
@@ -100,7 +105,13 @@ def _unrescored(trial: TrialRecord) -> Candidate:
     return Candidate(trial.params, trial.number, trial.score, trial.score, (), (), (), trial.score)
 
 
-def run_search(context: Context, family: str | None, objective: Objective = GAP, *, exploration_only: bool = False) -> SearchResult:
+def run_search(
+    context: Context,
+    family: str | None,
+    objective: Objective = GAP,
+    *,
+    exploration_only: bool = False,
+) -> SearchResult:
     """One search, against copies of one family."""
     began, before, config = time.perf_counter(), context.scored_fits, context.config
     runner = Trials(context, family, objective)
@@ -139,6 +150,8 @@ def run_search(context: Context, family: str | None, objective: Objective = GAP,
         n_completed_after_prune=sum(trial.phase == "completion" for trial in trials),
         n_fits=context.scored_fits - before,
         seconds=time.perf_counter() - began,
-        plan=make_plan(context.rows, config.n_resamples, config.resample_fraction, context.random_state),
+        plan=make_plan(
+            context.rows, config.n_resamples, config.resample_fraction, context.random_state
+        ),
         family=family,
     )

@@ -78,7 +78,9 @@ class Trials:
 
     def best_first(self, state: str = "complete") -> list[TrialRecord]:
         found = (trial for trial in self.records if trial.state == state)
-        return sorted(found, key=lambda t: (-self._values[t.number], -self._objective.tie_break(t.params)))
+        return sorted(
+            found, key=lambda t: (-self._values[t.number], -self._objective.tie_break(t.params))
+        )
 
     def explore(self) -> None:
         self._finish(dict(enumerate(self._design.settings)), "exploration")

@@ -40,7 +40,9 @@ class LabelComparison:
         return table
 
 
-def _rates(owners: np.ndarray, right: np.ndarray, units: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _rates(
+    owners: np.ndarray, right: np.ndarray, units: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     """By class in `owners`, the share of rows that are right, and its interval."""
     tries = np.bincount(np.unique(owners.astype(np.int64) << 32 | units) >> 32, minlength=count)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -34,7 +34,9 @@ def first_identical(matrix: np.ndarray) -> np.ndarray:
     """For each row, the first row with the same values."""
     firsts = np.arange(len(matrix))
     # Identical rows have equal sums, so only rows whose sums tie need the slow comparison.
-    weights = np.random.default_rng(0).integers(2**62, size=matrix.shape[1], dtype=np.uint64) * 2 + 1
+    weights = (
+        np.random.default_rng(0).integers(2**62, size=matrix.shape[1], dtype=np.uint64) * 2 + 1
+    )
     bits = np.ascontiguousarray(matrix + 0.0).view(np.uint64)
     _, places, counts = np.unique(bits @ weights, return_inverse=True, return_counts=True)
     tied = np.flatnonzero(counts[places] > 1)

@@ -41,7 +41,9 @@ class _Ready(NamedTuple):
 
 
 class Workshop:
-    def __init__(self, engine: Engine, matrix: np.ndarray, resident: Resident | None = None) -> None:
+    def __init__(
+        self, engine: Engine, matrix: np.ndarray, resident: Resident | None = None
+    ) -> None:
         self.engine, self.tables = engine, Tables(engine, matrix, resident)
         self.on_fits: Callable[[int], object] = int
         self._ready: list[_Ready] = []

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from starfold_gpu.method.prediction import Prediction
 from starfold_gpu.tables.kept import LeftOut
 from starfold_gpu.tables.periodic import into_turn
 
@@ -44,14 +45,34 @@ def by_input_row(result: "Result", values: np.ndarray) -> np.ma.MaskedArray:
     return spread
 
 
-def with_identifiers(columns: dict[str, Any], name: str, ids: np.ma.MaskedArray) -> dict[str, Any]:
-    """In front, and under their own name unless a column of ours has it."""
-    return {f"input_{name}" if name.lower() in columns else name: _column(ids, "Identifier")} | columns
+def _listing(result: "Result", columns: dict[str, Any], ids: dict[str, np.ma.MaskedArray]) -> Any:
+    """Identifiers come first, under their own name unless a column of ours has it."""
+    from astropy.table import Table
+
+    ours = {"row": _column(np.arange(len(columns["group"])), "Row of the input, from 0")} | columns
+    theirs = {
+        f"input_{name}" if name.lower() in (*ours, "verdict", "run") else name: _column(
+            values, "Identifier"
+        )
+        for name, values in ids.items()
+    }
+    return Table(theirs | ours, meta=describe(result), copy=False)
+
+
+def predicted_members(
+    result: "Result", found: Prediction, ids: dict[str, np.ma.MaskedArray]
+) -> Any:
+    columns = {
+        "group": _column(np.ma.array(found.labels, mask=found.missing), "Group from 0; -1 is none"),
+        "share": _column(found.share, "Share of the votes for the label that won"),
+        "distance": _column(found.distance, "Scaled distance to the nearest row of the run"),
+        "far": _column(found.far, "Farther from the run's rows than they are from each other"),
+        "missing": _column(found.missing, "A value is missing"),
+    }
+    return _listing(result, columns, ids)
 
 
 def members(result: "Result") -> Any:
-    from astropy.table import Table
-
     kept = {
         "group": (result.labels, "Group from 0; -1 is noise"),
         "strength": (result.strengths, "How far inside its group the row lies"),
@@ -59,16 +80,34 @@ def members(result: "Result") -> Any:
         "unresolved": (result.worlds.unresolved, "Share of the refits' weight on no group"),
     }
     if result.map is not None:
-        kept |= {f"map_{axis}": (result.map[:, i], "Place on the map") for i, axis in enumerate("xy")}
+        kept |= {
+            f"map_{axis}": (result.map[:, i], "Place on the map") for i, axis in enumerate("xy")
+        }
     reasons = result.left_out
     if reasons is None:
-        reasons = by_input_row(result, np.zeros(len(result.labels), np.int8)).filled(LeftOut.MISSING_VALUE)
-    columns = {"row": _column(np.arange(result.n_input_rows), "Row of the input, from 0")}
-    columns |= {name: _column(by_input_row(result, own), words) for name, (own, words) in kept.items()}
+        reasons = by_input_row(result, np.zeros(len(result.labels), np.int8)).filled(
+            LeftOut.MISSING_VALUE
+        )
+    columns = {
+        name: _column(by_input_row(result, own), words) for name, (own, words) in kept.items()
+    }
     columns["left_out"] = _column(_REASONS[reasons], "Why the row was not fitted")
-    if ids := result.ids:
-        columns = with_identifiers(columns, ids.column, np.ma.array(ids.values, mask=ids.missing))
-    return Table(columns, meta=describe(result), copy=False)
+    ids = result.ids
+    return _listing(
+        result, columns, {ids.column: np.ma.array(ids.values, mask=ids.missing)} if ids else {}
+    )
+
+
+def medians_with_bands(result: "Result") -> np.ndarray:
+    """(group, column, median and band), with angles back in the table's own turn."""
+    values = np.dstack([result.worlds.property_median, result.worlds.property_band])
+    if reading := result.reading:
+        for index, (period, origin) in enumerate(
+            zip(reading.periods, reading.origins, strict=True)
+        ):
+            if period:
+                values[:, index] = into_turn(values[:, index], period, origin)
+    return values
 
 
 def groups(result: "Result") -> Any:
@@ -82,10 +121,8 @@ def groups(result: "Result") -> Any:
         "recurrence_p05": _column(worlds.group_recurrence_band[:, 0], "Its 5th percentile"),
         "recurrence_p95": _column(worlds.group_recurrence_band[:, 1], "Its 95th percentile"),
     }
-    values = np.dstack([worlds.property_median, worlds.property_band])
-    for index, (name, unit) in enumerate(zip(names, result.column_units or [""] * len(names), strict=True)):
-        if result.reading and (period := result.reading.periods[index]):
-            values[:, index] = into_turn(values[:, index], period, result.reading.origins[index])
+    values = medians_with_bands(result)
+    for index, (name, unit) in enumerate(zip(names, result.unit_names, strict=True)):
         for part, suffix in enumerate(("median", "median_p05", "median_p95")):
             words = "Median, over the refits" if part == 0 else "A percentile of it in the refits"
             label = name if names.count(name) == 1 else f"{name}_{index}"

@@ -106,6 +106,10 @@ class Result:
         return self.columns or tuple(f"x{i}" for i in range(self.provenance["n_features"]))
 
     @property
+    def unit_names(self) -> tuple[str, ...]:
+        return self.column_units or ("",) * self.provenance["n_features"]
+
+    @property
     def n_input_rows(self) -> int:
         """Held-out rows included, unlike in the provenance."""
         return self.provenance["n_input_rows"] + self.provenance.get("n_held_out_rows", 0)

@@ -60,7 +60,9 @@ def _settle(folder: Path) -> None:
         (folder / INCOMING).rmdir()
 
 
-def check_destination(path: str | os.PathLike[str], overwrite: bool, names: Sequence[str] = FILES) -> Path:
+def check_destination(
+    path: str | os.PathLike[str], overwrite: bool, names: Sequence[str] = FILES
+) -> Path:
     """Raise now what writing those files would raise after the work is done."""
     folder = Path(path).expanduser()
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())

@@ -70,7 +70,9 @@ def _ranged(value: float, interval: tuple[float, float]) -> str:
 
 def marked(result: "Result", noun: str = "groups") -> str:
     """Groups that the evidence does not carry say so wherever they are shown."""
-    return {"supported": "", "weak": "weakly supported ", "unsupported": "unsupported "}[result.verdict] + noun
+    return {"supported": "", "weak": "weakly supported ", "unsupported": "unsupported "}[
+        result.verdict
+    ] + noun
 
 
 def headline(result: "Result") -> str:
@@ -91,7 +93,9 @@ def figures(result: "Result") -> list[Figure]:
         gap, parts = confirmed.gap, (confirmed.agreement, confirmed.coverage, confirmed.modularity)
         errors = confirmed.agreement_se, confirmed.coverage_se, confirmed.modularity_se
         shown = [_ranged(gap, confirmed.gap_interval)]
-        shown += [f"{value:.2f} +/- {error:.2f}" for value, error in zip(parts, errors, strict=True)]
+        shown += [
+            f"{value:.2f} +/- {error:.2f}" for value, error in zip(parts, errors, strict=True)
+        ]
     gap_reading = read_gap(gap) if result.gap_family else "no copy was scored: this is the score"
     found = [
         Figure("Confirmed gap" if confirmed else "Fresh gap", shown[0], gap_reading),
@@ -102,10 +106,16 @@ def figures(result: "Result") -> list[Figure]:
     if confirmed:
         gain = _ranged(confirmed.gap_over_default, confirmed.gap_over_default_interval)
         found.append(Figure("Over defaults", gain, "the gap that tuning gained"))
-        found.append(Figure("Fresh gap", f"{search.gap_selected:.2f}", "helped to choose, so runs high"))
+        found.append(
+            Figure("Fresh gap", f"{search.gap_selected:.2f}", "helped to choose, so runs high")
+        )
     if result.null.skipped_reason is None:
         copies = " and ".join(FAMILY_WORDS[family] for family in result.null.families)
-        found.append(Figure("Calibration", f"p = {result.null.p_value:.2g}", f"how often {copies} do as well"))
+        found.append(
+            Figure(
+                "Calibration", f"p = {result.null.p_value:.2g}", f"how often {copies} do as well"
+            )
+        )
     return found + _holdout_figures(result.holdout) + _truth_figures(result.truth)
 
 
@@ -113,9 +123,21 @@ def _holdout_figures(test: Evaluation | None) -> list[Figure]:
     if test is None:
         return []
     return [
-        Figure("Test gap", _ranged(test.gap, test.gap_interval), f"on {test.n_rows:,} rows that the run never saw"),
-        Figure("Test agreement", _ranged(test.agreement, test.agreement_interval), "of their own fit with their prediction"),
-        Figure("Test coverage", _ranged(test.coverage, test.coverage_interval), "the share with a group in both"),
+        Figure(
+            "Test gap",
+            _ranged(test.gap, test.gap_interval),
+            f"on {test.n_rows:,} rows that the run never saw",
+        ),
+        Figure(
+            "Test agreement",
+            _ranged(test.agreement, test.agreement_interval),
+            "of their own fit with their prediction",
+        ),
+        Figure(
+            "Test coverage",
+            _ranged(test.coverage, test.coverage_interval),
+            "the share with a group in both",
+        ),
     ]
 
 
@@ -124,7 +146,11 @@ def _truth_figures(truth: LabelComparison | None) -> list[Figure]:
         return []
     baseline = f"against {truth.majority_accuracy:.2f} from naming the commonest class"
     return [
-        Figure("Recovery", f"{truth.recovery:.2f}", f"the adjusted Rand index with the known classes, {truth.ari:.2f}, times coverage"),
+        Figure(
+            "Recovery",
+            f"{truth.recovery:.2f}",
+            f"the adjusted Rand index with the known classes, {truth.ari:.2f}, times coverage",
+        ),
         Figure("Accuracy", f"{truth.accuracy:.2f}", baseline),
     ]
 
@@ -154,7 +180,9 @@ def notes(result: "Result") -> list[str]:
             f"those the fresh gap was {first.gap_selected:.2f}."
         )
     if test and test.shifted:
-        where = f"in {', '.join(test.shifted_columns)}" if test.shifted_columns else "taken together"
+        where = (
+            f"in {', '.join(test.shifted_columns)}" if test.shifted_columns else "taken together"
+        )
         found.append(f"The held-out rows are distributed unlike the table, {where}.")
     if result.holdout_error:
         found.append(f"The hold-out was not tested, as {result.holdout_error}.")
@@ -174,7 +202,11 @@ def largest_groups(result: "Result", count: int) -> np.ndarray:
 
 def recurrence(result: "Result", group: int) -> str:
     mean = result.worlds.group_recurrence[group]
-    return "never drawn" if np.isnan(mean) else _ranged(mean, result.worlds.group_recurrence_band[group])
+    return (
+        "never drawn"
+        if np.isnan(mean)
+        else _ranged(mean, result.worlds.group_recurrence_band[group])
+    )
 
 
 def _group_lines(result: "Result") -> list[str]:
@@ -194,7 +226,9 @@ def class_rows(truth: LabelComparison, count: int) -> list[tuple[str, str, str]]
         (
             truth.classes[index],
             _ranged(truth.recall[index], truth.recall_interval[index]),
-            "no group" if np.isnan(truth.precision[index]) else _ranged(truth.precision[index], truth.precision_interval[index]),
+            "no group"
+            if np.isnan(truth.precision[index])
+            else _ranged(truth.precision[index], truth.precision_interval[index]),
         )
         for index in np.argsort(-sizes, kind="stable")[:count]
     ]
@@ -212,14 +246,24 @@ def _wrapped(text: str, indent: int = 2) -> str:
 def summary(result: "Result") -> str:
     """The verdict, the numbers to judge the groups by, the groups, and each flag in plain words."""
     provenance = result.provenance
-    classes = [("Class", "Recall", "Precision"), *class_rows(result.truth, LISTED_GROUPS)] if result.truth else []
+    classes = (
+        [("Class", "Recall", "Precision"), *class_rows(result.truth, LISTED_GROUPS)]
+        if result.truth
+        else []
+    )
     cost = (
         f"{provenance['total_fits']} fits in {provenance['stage_seconds']['total']:.1f} s "
         f"on the {provenance['engine_resolved']} engine."
     )
     sections = (
-        [_wrapped(f"Verdict: {result.verdict}. {result.verdict_reason}"), _wrapped(headline(result))],
-        [_wrapped(f"{name:<15}{value:<23}{reading}", 38) for name, value, reading in figures(result)],
+        [
+            _wrapped(f"Verdict: {result.verdict}. {result.verdict_reason}"),
+            _wrapped(headline(result)),
+        ],
+        [
+            _wrapped(f"{name:<15}{value:<23}{reading}", 38)
+            for name, value, reading in figures(result)
+        ],
         _group_lines(result),
         [f"{printable(name):<15} {recall:<22}{precision}" for name, recall, precision in classes],
         [_wrapped(f"- {note}") for note in notes(result)],
@@ -230,7 +274,9 @@ def summary(result: "Result") -> str:
 
 def notebook_view(result: "Result") -> str:
     rows = "".join(
-        "<tr>" + "".join(f'<td style="text-align:left">{html.escape(cell)}</td>' for cell in figure) + "</tr>"
+        "<tr>"
+        + "".join(f'<td style="text-align:left">{html.escape(cell)}</td>' for cell in figure)
+        + "</tr>"
         for figure in figures(result)
     )
     items = "".join(f"<li>{html.escape(note)}</li>" for note in notes(result))

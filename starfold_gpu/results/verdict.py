@@ -57,7 +57,9 @@ def _calibrated(verdict: Verdict, null: NullEvidence) -> Verdict:
     else:
         level = min(level + 1, 2) if null.p_value <= DECISIVE_P else max(level, 1)
         outcome = "set the table apart from its copies"
-    return Verdict(LEVELS[level], f"{verdict.reason}; calibration {outcome} (p = {null.p_value:.2g})")
+    return Verdict(
+        LEVELS[level], f"{verdict.reason}; calibration {outcome} (p = {null.p_value:.2g})"
+    )
 
 
 def judge(

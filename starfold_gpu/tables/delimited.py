@@ -38,7 +38,9 @@ def _fields(line: bytes, separator: str) -> list[str]:
 
 def _find_header(data: bytes, wanted: Sequence[str]) -> Header:
     """The first line of words that is as wide as the rows; best, one with the wanted names."""
-    lines = [m for m in itertools.islice(_LINE.finditer(data), HEADER_LINES) if m[1].strip(b" \t,;|")]
+    lines = [
+        m for m in itertools.islice(_LINE.finditer(data), HEADER_LINES) if m[1].strip(b" \t,;|")
+    ]
     rows = [line[1] for line in lines if not line[1].startswith(b"#")]
     sought, best, best_rank = set(map(plain, wanted)), None, ()
     for separator in SEPARATORS:
@@ -51,7 +53,13 @@ def _find_header(data: bytes, wanted: Sequence[str]) -> Header:
             commented = line[1].startswith(b"#")
             # Of comments, only the last can be the header, and only if no row of words follows.
             order = number - len(lines) if commented else HEADER_LINES - number
-            rank = len(sought & set(map(plain, names))), fits, fits and separator != " ", named, order
+            rank = (
+                len(sought & set(map(plain, names))),
+                fits,
+                fits and separator != " ",
+                named,
+                order,
+            )
             if words and rank > best_rank:
                 best, best_rank = Header(names, separator, line.end()), rank
     if best is None:
@@ -124,7 +132,9 @@ def read_delimited(data: bytes, wanted: Sequence[str] | None, exact: Collection[
             newlines_in_values=True,
             invalid_row_handler=lambda row: "skip" if row.text.startswith("#") else "error",
         ),
-        pyarrow.csv.ConvertOptions(include_columns=keys, column_types=dict.fromkeys(keys, pa.string())),
+        pyarrow.csv.ConvertOptions(
+            include_columns=keys, column_types=dict.fromkeys(keys, pa.string())
+        ),
     )
     kept_exact = [names[index] for index in find_columns(list(exact), names)]
     columns = _typed(dict(zip((names[i] for i in indices), table.columns, strict=True)), kept_exact)

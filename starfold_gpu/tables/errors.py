@@ -14,7 +14,9 @@ from starfold_gpu.tables.reading import Names, Reading
 def named_errors(frame: Frame, errors: Sequence[str | None], reading: Reading) -> np.ndarray:
     """A column with no error is exact. A placeholder in an error column is missing there too."""
     if isinstance(errors, str) or len(errors) != len(reading.missing):
-        raise ValueError(f"errors must have one item for each of the {len(reading.missing)} columns")
+        raise ValueError(
+            f"errors must have one item for each of the {len(reading.missing)} columns"
+        )
     matrix = np.zeros((frame.shape[0], len(errors)))
     for column, name in zip(matrix.T, errors, strict=True):
         if name is not None:
@@ -32,7 +34,10 @@ def given_errors(data: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def check_errors(errors: np.ndarray, rows: np.ndarray, names: Names, title: str) -> None:
-    for fault, faulty in (("negative", errors < 0), ("missing or not finite", ~np.isfinite(errors))):
+    for fault, faulty in (
+        ("negative", errors < 0),
+        ("missing or not finite", ~np.isfinite(errors)),
+    ):
         if faulty.any():
             row, column = np.argwhere(faulty)[0]
             place = f"row {rows[row]}, {name_column(names, column)}"

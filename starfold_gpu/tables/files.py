@@ -37,7 +37,9 @@ def _pick(tables: dict[str, Any], choice: str | int | None) -> Any:
     if not tables:
         raise ValueError("it holds no table")
     if choice is None and len(tables) > 1:
-        raise ValueError(f"it holds several tables ({listed}). Choose with --table (table= in Python)")
+        raise ValueError(
+            f"it holds several tables ({listed}). Choose with --table (table= in Python)"
+        )
     by_name = {name.casefold().lstrip("/"): table for name, table in tables.items()}
     by_number = {str(number): table for number, table in enumerate(tables.values(), 1)}
     key = "1" if choice is None else str(choice).casefold().lstrip("/")
@@ -86,14 +88,20 @@ def _read_fits(path: Path, wanted: Wanted, choice: str | int | None) -> Any:
 
     with fits.open(path, character_as_bytes=True) as file:
         kinds = fits.BinTableHDU, fits.TableHDU
-        hdu = _pick(_numbered([(unit.name, unit) for unit in file if isinstance(unit, kinds)]), choice)
+        hdu = _pick(
+            _numbered([(unit.name, unit) for unit in file if isinstance(unit, kinds)]), choice
+        )
         check_size(hdu.header["NAXIS2"], len(wanted or ()))
-        mapped = Table.read(hdu, mask_invalid=False, unit_parse_strict="silent")  # not yet in memory
+        mapped = Table.read(
+            hdu, mask_invalid=False, unit_parse_strict="silent"
+        )  # not yet in memory
         table = mapped[_chosen(mapped.colnames, wanted)]
         for name in set(table.colnames).intersection(hdu.columns.names):
             values, stored = np.ma.getdata(table[name]), hdu.columns[name]
             gaps = np.isnan(values) if values.dtype.kind == "f" else False
-            if isinstance(stored.null, int):  # the standard gives it unscaled, astropy reads it scaled
+            if isinstance(
+                stored.null, int
+            ):  # the standard gives it unscaled, astropy reads it scaled
                 gaps |= values == stored.null * (stored.bscale or 1) + (stored.bzero or 0)
             if np.any(gaps):
                 table[name] = MaskedColumn(table[name], mask=np.ma.getmaskarray(table[name]) | gaps)
@@ -103,7 +111,9 @@ def _read_fits(path: Path, wanted: Wanted, choice: str | int | None) -> Any:
 def _read_votable(path: Path, choice: str | int | None) -> Any:
     from astropy.io import votable
 
-    tables = [(table.name, table) for table in votable.parse(str(path), verify="ignore").iter_tables()]
+    tables = [
+        (table.name, table) for table in votable.parse(str(path), verify="ignore").iter_tables()
+    ]
     return _pick(_numbered(tables), choice).to_table(use_names_over_ids=True)
 
 

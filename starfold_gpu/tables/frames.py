@@ -67,6 +67,12 @@ def _is_on_gpu(data: Any) -> bool:
     return lends or hasattr(data, "__cuda_array_interface__")
 
 
+def is_plain_array(data: Any) -> bool:
+    """Whether `np.asarray` would lose nothing: no names, no mask and no place on a GPU."""
+    fields = getattr(getattr(data, "dtype", None), "names", None)
+    return not (fields or hasattr(data, "columns") or hasattr(data, "mask") or _is_on_gpu(data))
+
+
 def _array_frame(data: Any, title: str) -> Frame:
     resident = None
     if _is_on_gpu(data):
@@ -91,7 +97,9 @@ def _arrow_frame(table: Any) -> Frame:
     def unit(index: int) -> str:
         return (table.schema.field(index).metadata or {}).get(b"unit", b"").decode()
 
-    return Frame(table.shape, lambda index: from_arrow(table.column(index)), table.column_names, unit)
+    return Frame(
+        table.shape, lambda index: from_arrow(table.column(index)), table.column_names, unit
+    )
 
 
 def as_frame(data: Any, title: str = "the table") -> Frame:
@@ -103,8 +111,14 @@ def as_frame(data: Any, title: str = "the table") -> Frame:
     if hasattr(data, "column_names"):
         return _arrow_frame(data)
     if hasattr(data, "iloc") and data.ndim == 2:
-        return Frame(data.shape, lambda index: _from_pandas(data.iloc[:, index]), list(map(str, data.columns)))
-    if fields := getattr(data, "colnames", None) or getattr(getattr(data, "dtype", None), "names", None):
+        return Frame(
+            data.shape,
+            lambda index: _from_pandas(data.iloc[:, index]),
+            list(map(str, data.columns)),
+        )
+    if fields := getattr(data, "colnames", None) or getattr(
+        getattr(data, "dtype", None), "names", None
+    ):
         return Frame(
             (len(data), len(fields)),
             lambda index: _from_numpy(data[fields[index]]),

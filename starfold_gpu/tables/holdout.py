@@ -10,7 +10,9 @@ DEFAULT_SHARE = 0.2
 def hold_out(units: np.ndarray, share: float, by: np.ndarray | None, seed: int) -> np.ndarray:
     """Whole units, at random or from the top of `by` down, until they hold `share` of the rows."""
     if by is None:
-        ranks = np.random.default_rng(derive_seed(seed, Stream.HOLDOUT_ROWS)).permutation(units.max() + 1)
+        ranks = np.random.default_rng(derive_seed(seed, Stream.HOLDOUT_ROWS)).permutation(
+            units.max() + 1
+        )
     else:
         ranks = np.full(units.max() + 1, -np.inf)
         np.fmax.at(ranks, units, by)

@@ -72,7 +72,9 @@ def choose_columns(frame: Frame, columns: Any, other_uses: Sequence[Any] = ()) -
     """By default, all but those that have another use. Those can never be fitted."""
     if frame.names is None:
         if columns is not None:
-            raise ValueError("columns= picks by name, and this table has no names: index it instead")
+            raise ValueError(
+                "columns= picks by name, and this table has no names: index it instead"
+            )
         return list(range(frame.shape[1]))
     used = {find_column(name, frame.names) for name in other_uses if isinstance(name, str)}
     if columns is None:
@@ -81,7 +83,9 @@ def choose_columns(frame: Frame, columns: Any, other_uses: Sequence[Any] = ()) -
         raise TypeError(f"columns must be a list of names, not {columns!r}")
     chosen = find_columns(list(columns), frame.names)
     for index in used.intersection(chosen):
-        raise ValueError(f"column {frame.names[index]!r} cannot both be fitted and have another use")
+        raise ValueError(
+            f"column {frame.names[index]!r} cannot both be fitted and have another use"
+        )
     return chosen
 
 
@@ -112,7 +116,9 @@ def _check_for_far_rows(matrix: np.ndarray, rows: np.ndarray, names: Names) -> N
 
 def _blank(matrix: np.ndarray, errors: np.ndarray | None, reading: Reading) -> np.ndarray:
     """Turn placeholders into NaN, and say what each row lacks. Of several reasons, the first."""
-    left_out = np.where(np.isfinite(matrix).all(axis=1), LeftOut.KEPT, LeftOut.MISSING_VALUE).astype(np.int8)
+    left_out = np.where(
+        np.isfinite(matrix).all(axis=1), LeftOut.KEPT, LeftOut.MISSING_VALUE
+    ).astype(np.int8)
     reading.blank(matrix)
     for values, reason in ((matrix, LeftOut.PLACEHOLDER), (errors, LeftOut.MISSING_ERROR)):
         if values is not None:
@@ -120,12 +126,16 @@ def _blank(matrix: np.ndarray, errors: np.ndarray | None, reading: Reading) -> n
     return left_out
 
 
-def _held_rows(frame: Frame, complete: np.ndarray, unit_ids: np.ndarray | None, share: Any, by: Any, seed: int) -> np.ndarray:
+def _held_rows(
+    frame: Frame, complete: np.ndarray, unit_ids: np.ndarray | None, share: Any, by: Any, seed: int
+) -> np.ndarray:
     order = None if by is None else as_floats(pick_column(frame, by, "holdout_by"), "holdout_by")
     if order is not None and (lacking := np.flatnonzero(complete & np.isnan(order))).size:
         raise ValueError(f"holdout_by is missing in row {lacking[0]} (counting from 0)")
     share = checks.fraction("holdout", DEFAULT_SHARE if share is None else share)
-    return complete & hold_out(np.arange(len(complete)) if unit_ids is None else unit_ids, share, order, seed)
+    return complete & hold_out(
+        np.arange(len(complete)) if unit_ids is None else unit_ids, share, order, seed
+    )
 
 
 def keep_rows(
@@ -158,7 +168,9 @@ def keep_rows(
     unit_ids = None if units is None else number_units(frame, units, complete)
     holds_out = holdout is not None or holdout_by is not None
     if holds_out and complete.any():
-        left_out[_held_rows(frame, complete, unit_ids, holdout, holdout_by, seed)] = LeftOut.HELD_OUT
+        left_out[_held_rows(frame, complete, unit_ids, holdout, holdout_by, seed)] = (
+            LeftOut.HELD_OUT
+        )
     if len(rows := np.flatnonzero(left_out == LeftOut.KEPT)) < MIN_ROWS:
         raise _too_few_rows(matrix, left_out, names)
 

@@ -45,7 +45,11 @@ def as_labels(column: np.ma.MaskedArray, role: str) -> np.ma.MaskedArray:
                 "read that column as integers or as text"
             )
     elif values.dtype.kind not in "iub":
-        text = np.strings.decode(values, "utf-8") if values.dtype.kind == "S" else np.array(values.tolist(), str)
+        text = (
+            np.strings.decode(values, "utf-8")
+            if values.dtype.kind == "S"
+            else np.array(values.tolist(), str)
+        )
         values = np.strings.strip(text)
         missing = missing | (values == "")
     return np.ma.array(values.astype(values.dtype.newbyteorder("=")), mask=missing)

@@ -40,7 +40,9 @@ def _text_error(column: np.ma.MaskedArray, title: str) -> TypeError:
 
 def as_floats(column: np.ma.MaskedArray, title: str) -> np.ndarray:
     if column.ndim != 1:
-        raise TypeError(f"{title} holds vectors of shape {column.shape[1:]}; give each element a column")
+        raise TypeError(
+            f"{title} holds vectors of shape {column.shape[1:]}; give each element a column"
+        )
     if column.dtype.kind == "O":
         missing = np.ma.getmaskarray(column) | np.array([v is None for v in column.data], bool)
         for value in itertools.filterfalse(_is_real, column.data[~missing]):

@@ -19,7 +19,9 @@ _ERROR_NAMES = (
 def _likely_error(name: str, names: Sequence[str]) -> str | None:
     by_case = {other.casefold(): other for other in names} | {other: other for other in names}
     spellings = (pattern.format(name) for pattern in _ERROR_NAMES)
-    return next((by_case[key] for s in spellings for key in (s, s.casefold()) if key in by_case), None)
+    return next(
+        (by_case[key] for s in spellings for key in (s, s.casefold()) if key in by_case), None
+    )
 
 
 def describe_columns(table: Any) -> list[dict[str, Any]]:
@@ -27,7 +29,9 @@ def describe_columns(table: Any) -> list[dict[str, Any]]:
     names = frame.names or []
     for index, name in enumerate(names):
         column = frame.column(index)
-        vector = column.ndim > 1 or (column.dtype.kind == "O" and column.size and np.ndim(column.data[0]))
+        vector = column.ndim > 1 or (
+            column.dtype.kind == "O" and column.size and np.ndim(column.data[0])
+        )
         numeric = not vector and column.dtype.kind in "fiub"
         values = column.compressed()
         values = values[np.isfinite(values)] if numeric else values
@@ -36,7 +40,9 @@ def describe_columns(table: Any) -> list[dict[str, Any]]:
         described.append(
             {
                 "name": name,
-                "type": "vector" if vector else re.sub(r"^(str|bytes|object).*", "text", column.dtype.name),
+                "type": "vector"
+                if vector
+                else re.sub(r"^(str|bytes|object).*", "text", column.dtype.name),
                 "unit": frame.unit(index),
                 "min": values.min().item() if ranged else None,
                 "max": values.max().item() if ranged else None,

@@ -14,7 +14,9 @@ def find_cut(column: np.ndarray, period: float) -> float:
     around = np.sort(column % period)
     gaps = np.diff(around, append=around[0] + period)
     middle = around[gaps.argmax()] + gaps.max() / 2
-    return float(middle + period * math.floor((np.quantile(column, 0.5, method="lower") - middle) / period))
+    return float(
+        middle + period * math.floor((np.quantile(column, 0.5, method="lower") - middle) / period)
+    )
 
 
 def into_turn(column: np.ndarray, period: float, start: float) -> np.ndarray:

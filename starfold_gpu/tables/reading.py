@@ -61,7 +61,9 @@ def declare(missing: Any, periodic: Any, names: Names, count: int) -> Reading:
     for key, values in missing.items() if isinstance(missing, Mapping) else ():
         codes[_position(key, names, count, "missing")] += _codes(values)
     if not isinstance(periodic, Mapping | None):
-        raise TypeError(f'periodic must map columns to periods, as in {{"ra": 360}}, not {periodic!r}')
+        raise TypeError(
+            f'periodic must map columns to periods, as in {{"ra": 360}}, not {periodic!r}'
+        )
     periods: list[float | None] = [None] * count
     for key, period in (periodic or {}).items():
         periods[_position(key, names, count, "periodic")] = checks.real("a period", period, 0)

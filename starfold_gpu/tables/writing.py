@@ -35,7 +35,9 @@ def _write_fits(table: Any, path: Path) -> None:
     from astropy.table import Table
 
     columns = {_ascii(name)[-64:]: _fits_column(table[name]) for name in table.colnames}
-    meta = {key: _ascii(value) if isinstance(value, str) else value for key, value in table.meta.items()}
+    meta = {
+        key: _ascii(value) if isinstance(value, str) else value for key, value in table.meta.items()
+    }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "It is strongly recommended that column names")
         Table(columns, meta=meta, copy=False).write(path, format="fits")
@@ -51,7 +53,9 @@ def _as_arrow(table: Any) -> Any:
         pa.field(name, array.type, metadata={"unit": frame.unit(index)})
         for index, (name, array) in enumerate(zip(table.colnames, arrays, strict=True))
     ]
-    return pa.table(arrays, pa.schema(fields, {key: str(value) for key, value in table.meta.items()}))
+    return pa.table(
+        arrays, pa.schema(fields, {key: str(value) for key, value in table.meta.items()})
+    )
 
 
 def _write_csv(table: Any, path: Path) -> None:

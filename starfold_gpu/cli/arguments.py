@@ -1,0 +1,213 @@
+"""The command's arguments. Nothing here imports more than the standard library."""
+
+import argparse
+import csv
+from pathlib import Path
+from typing import Any, NoReturn
+
+from starfold_gpu.version import __version__
+
+REFUSED = 2
+
+_EXAMPLES = {
+    "demo": ["demo", "demo -o digits_run"],
+    "columns": ["columns stars.fits"],
+    "run": [
+        "run stars.fits --columns plx,pmra,pmdec --id source_id -o run1",
+        "run stars.fits --columns plx,pmra,pmdec --errors e_plx,e_pmra,e_pmdec -o run2",
+        "run stars.csv --columns ra,dec,plx --periodic ra --missing=-9999 -o run3",
+    ],
+    "report": ["report run1 -o run1.html"],
+    "calibrate": ["calibrate run1", "calibrate run1 --families gaussian_copula,unimodal_copula"],
+    "predict": ["predict run1 new_stars.fits --id source_id -o new_members.fits"],
+    "doctor": ["doctor"],
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(REFUSED, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _epilog(examples: list[str]) -> dict[str, Any]:
+    lines = "".join(f"\n  starfold-gpu {example}" for example in examples)
+    return {"epilog": f"examples:{lines}", "formatter_class": argparse.RawDescriptionHelpFormatter}
+
+
+def _items(text: str) -> list[str]:
+    """Split as a line of CSV, so that a name with a comma can be quoted."""
+    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True))]
+
+
+def _names(text: str) -> list[str]:
+    if not (names := _items(text)) or not all(names):
+        raise argparse.ArgumentTypeError(f"expected names with commas between them, not {text!r}")
+    return names
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a number, not {text!r}") from None
+
+
+def _missing(text: str) -> tuple[str, float]:
+    column, _, value = text.rpartition("=")
+    return column, _number(value)
+
+
+def _periodic(text: str) -> tuple[str, float]:
+    column, given, period = text.rpartition("=")
+    return (column, _number(period)) if given else (text, 360.0)
+
+
+def _add_table(command: Any) -> None:
+    command.add_argument(
+        "file",
+        type=Path,
+        metavar="TABLE",
+        help="FITS, VOTable, ECSV, CSV, TSV, Parquet, HDF5, IPAC or CDS",
+    )
+    command.add_argument(
+        "--table", metavar="NAME", help="which table of the file, if it has several"
+    )
+
+
+def _add_engine(command: Any, *, workers: bool) -> None:
+    add = command.add_argument_group("where it runs").add_argument
+    add(
+        "--engine",
+        choices=("auto", "cpu", "cupy", "cuml"),
+        default="auto",
+        help="by default the GPU if one works",
+    )
+    add("--jobs", type=int, metavar="N", help="threads; by default one per core")
+    if workers:
+        add("--scheduler", metavar="ADDRESS", help="make the fits on this Dask scheduler's workers")
+
+
+def _add_reading(command: Any) -> None:
+    add = command.add_argument_group("the table").add_argument
+    add("--columns", type=_names, required=True, metavar="a,b,c", help="the columns to group by")
+    add(
+        "--errors",
+        type=_items,
+        metavar="ea,eb,ec",
+        help="their standard errors; leave a place empty for none",
+    )
+    add("--id", metavar="COLUMN", help="identifiers, for the members table")
+    add(
+        "--units", metavar="COLUMN", help="rows that share this count once, like visits to one star"
+    )
+    add("--truth", metavar="COLUMN", help="known classes, to compare the groups with")
+    add(
+        "--missing",
+        type=_missing,
+        action="append",
+        default=[],
+        metavar="[COLUMN=]VALUE",
+        help="a value that means not measured",
+    )
+    add("--keep-placeholders", action="store_true", help="fit a far pile of rows on one value")
+    add(
+        "--periodic",
+        type=_periodic,
+        action="append",
+        default=[],
+        metavar="COLUMN[=PERIOD]",
+        help="an angle; 360 by default, 0 for none",
+    )
+    add(
+        "--holdout", type=float, metavar="SHARE", help="set this share of the rows aside for a test"
+    )
+    add("--holdout-by", metavar="COLUMN", help="set aside the rows that are highest in this column")
+
+
+def _add_run(command: Any, *, must_save: bool) -> None:
+    add = command.add_argument
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FOLDER",
+        required=must_save,
+        help="for the run, its members and its report",
+    )
+    add("--overwrite", action="store_true", help="replace a finished run there")
+    add(
+        "--format",
+        choices=("fits", "parquet", "ecsv", "csv"),
+        default="fits",
+        help="of the members and groups",
+    )
+    add(
+        "--config",
+        type=Path,
+        metavar="FILE.toml",
+        help="fields of Config, and of Space under [space]",
+    )
+    add("--scaling", choices=("standard", "robust"), help="standard by default")
+    add("--seed", type=int, default=0, help="the random state; 0 by default")
+    _add_engine(command, workers=True)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="starfold-gpu",
+        description="Find groups in a table, and learn how far to trust them.",
+        **_epilog([examples[0] for examples in _EXAMPLES.values()]),
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, *, on_a_run: bool = False) -> Any:
+        own = commands.add_parser(
+            name, help=purpose, description=purpose, **_epilog(_EXAMPLES[name])
+        )
+        own.add_argument("--json", action="store_true", help="print the outcome as JSON")
+        own.add_argument("--quiet", action="store_true", help="print nothing but errors and --json")
+        if on_a_run:
+            own.add_argument("run", type=Path, metavar="RUN", help="the folder of a saved run")
+            own.add_argument("--overwrite", action="store_true", help="replace an earlier outcome")
+        return own
+
+    _add_run(command("demo", "run on scikit-learn's handwritten digits"), must_save=False)
+
+    _add_table(command("columns", "list a table's columns, with their ranges, gaps and errors"))
+
+    run = command("run", "find a table's groups; the same command resumes an interrupted run")
+    _add_table(run)
+    _add_reading(run)
+    _add_run(run, must_save=True)
+
+    report = command("report", "write a saved run's report", on_a_run=True)
+    report.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="RUN/report.html by default"
+    )
+
+    calibrate = command("calibrate", "add a p-value to a saved run", on_a_run=True)
+    calibrate.add_argument(
+        "--families",
+        type=_names,
+        metavar="a,b",
+        help="gaussian_copula (the default), unimodal_copula, independent_marginals",
+    )
+    calibrate.add_argument(
+        "--copies", type=int, metavar="N", help="at most, of each family; 19 by default"
+    )
+    _add_engine(calibrate, workers=True)
+
+    predict = command("predict", "label new rows by a saved run", on_a_run=True)
+    _add_table(predict)
+    predict.add_argument(
+        "--columns", type=_names, metavar="a,b,c", help="if not named as in the run"
+    )
+    predict.add_argument("--id", metavar="COLUMN", help="identifiers to carry over")
+    predict.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="RUN/predicted.fits by default"
+    )
+    _add_engine(predict, workers=False)
+
+    command("doctor", "say which engines work here, and how to mend the others")
+    return parser

@@ -1,0 +1,32 @@
+"""`starfold-gpu calibrate`: add the calibration test to a saved run."""
+
+from argparse import Namespace
+from dataclasses import replace
+
+from starfold_gpu.api.null_test import null_test, search_config, with_calibration
+from starfold_gpu.cli.folder import means_of, tell_of, write_products
+from starfold_gpu.cli.main import Outcome
+from starfold_gpu.method.journal import discard_checkpoint, is_checkpoint
+from starfold_gpu.results.storage import check_destination, load, save
+
+CHECKPOINT = "calibration-checkpoint"
+
+
+def execute(options: Namespace) -> Outcome:
+    result, folder = load(options.run), check_destination(options.run, overwrite=True)
+    checkpoint, config = folder / CHECKPOINT, search_config(result)
+    if result.null.families and not (options.overwrite or is_checkpoint(checkpoint)):
+        raise FileExistsError(
+            f"{folder} is calibrated already. Replace that test with --overwrite."
+        )
+    if options.copies is not None:
+        config = replace(config, n_null_max=options.copies)
+    with means_of(options) as means:
+        null = null_test(
+            None, result, config=config, families=options.families, checkpoint=checkpoint, **means
+        )
+    calibrated = with_calibration(result, null, config)
+    save(calibrated, folder, overwrite=True)
+    written = write_products(calibrated, folder)
+    discard_checkpoint(checkpoint)
+    return tell_of(calibrated, folder, written)

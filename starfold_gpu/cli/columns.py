@@ -1,0 +1,29 @@
+"""`starfold-gpu columns`: what a table holds."""
+
+from argparse import Namespace
+from typing import Any
+
+from starfold_gpu.cli.main import Outcome
+from starfold_gpu.results.summary import printable
+from starfold_gpu.tables.files import read_table
+from starfold_gpu.tables.overview import describe_columns
+
+
+def _cell(value: Any) -> str:
+    return (
+        ""
+        if value is None
+        else f"{value:.7g}"
+        if isinstance(value, float)
+        else printable(str(value))
+    )
+
+
+def execute(options: Namespace) -> Outcome:
+    table = read_table(options.file, table=options.table)
+    columns = describe_columns(table)
+    rows = [list(columns[0]), *([_cell(value) for value in own.values()] for own in columns)]
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    size = f"{len(table):,} rows, {len(columns)} columns"
+    return Outcome("\n".join([size, "", *lines]), {"rows": len(table), "columns": columns})

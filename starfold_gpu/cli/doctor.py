@@ -1,0 +1,61 @@
+"""`starfold-gpu doctor`: which engines work, and what mends the others."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from starfold_gpu.api.steps import FitResult, fit
+from starfold_gpu.cli.main import FAILED, Outcome
+from starfold_gpu.engines import diagnosis
+from starfold_gpu.fitting.params import Params
+
+ROWS, GROUPS = 300, 3
+
+
+def _small_fit(engine: str) -> FitResult:
+    centres = 8 * np.eye(GROUPS)[np.arange(ROWS) % GROUPS]
+    x = centres + np.random.default_rng(0).normal(size=centres.shape)
+    return fit(x, Params(min_cluster_size=50), engine=engine)
+
+
+def _examine(engine: str, on_cpu: FitResult) -> tuple[bool, str]:
+    try:
+        found = _small_fit(engine)
+    except Exception as error:  # whatever a broken GPU stack raises is the finding
+        return False, f"a small fit failed ({type(error).__name__}: {error})"
+    if engine == "cuml":  # its layouts are its own, so only its groups can be compared
+        return found.n_groups == GROUPS, f"a small fit found {found.n_groups} of {GROUPS} groups"
+    parts = ("embedding", "labels", "strengths")
+    if differing := [
+        p for p in parts if getattr(found, p).tobytes() != getattr(on_cpu, p).tobytes()
+    ]:
+        return (
+            False,
+            f"a small fit differs from the CPU's in {differing[0]}: run `python -m bench.gpu`",
+        )
+    return True, "a small fit gave the CPU's bits"
+
+
+def execute(_: Namespace) -> Outcome:
+    """It fails only if a GPU is there and the engine that "auto" would take cannot use it."""
+    on_cpu = _small_fit("cpu")
+    findings = {
+        "cpu": (
+            on_cpu.n_groups == GROUPS,
+            f"a small fit found {on_cpu.n_groups} of {GROUPS} groups",
+        )
+    }
+    problems = {"cupy": diagnosis.cupy_problem(), "cuml": diagnosis.cuml_problem()}
+    for engine, problem in problems.items():
+        findings[engine] = (False, str(problem)) if problem else _examine(engine, on_cpu)
+    data: dict[str, Any] = {
+        name: {"working": ok, "finding": text} for name, (ok, text) in findings.items()
+    }
+    lines = [
+        f"{name:<5} {'working' if ok else 'not working'}: {text}"
+        for name, (ok, text) in findings.items()
+    ]
+    no_gpu = problems["cupy"] is not None and not problems["cupy"].gpu_present
+    healthy = findings["cpu"][0] and (findings["cupy"][0] or no_gpu)
+    return Outcome("\n".join(lines), data, 0 if healthy else FAILED)

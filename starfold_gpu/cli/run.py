@@ -1,0 +1,86 @@
+"""`starfold-gpu run`: from a file to members and a report."""
+
+import tomllib
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+from starfold_gpu.api.recover import recover
+from starfold_gpu.cli.folder import PRODUCTS, REPORT, TABLES, means_of, tell_of, write_products
+from starfold_gpu.cli.main import Outcome
+from starfold_gpu.method.config import Config
+from starfold_gpu.method.journal import discard_checkpoint, is_checkpoint
+from starfold_gpu.results.storage import FILES, check_destination, save
+
+CHECKPOINT = "checkpoint"
+
+
+def _config(options: Namespace) -> Config:
+    scaling = {"scaling": options.scaling} if options.scaling else {}
+    if options.config is None:
+        return Config.from_dict(scaling)
+    try:
+        values = tomllib.loads(options.config.read_text("utf-8-sig"))
+        if values.get("gap_family") == "none":  # TOML has no null
+            values["gap_family"] = None
+        return Config.from_dict(values | scaling)
+    except ValueError as error:
+        raise ValueError(f"in {options.config}: {error}") from error
+
+
+def run_and_write(options: Namespace, read: Callable[[], Any], **table_options: Any) -> Outcome:
+    config, folder = _config(options), options.output and options.output.expanduser()
+    checkpoint = folder and folder / CHECKPOINT
+    if folder:
+        # While its checkpoint is there a run is not finished, whatever it has written so far.
+        check_destination(
+            folder, options.overwrite or is_checkpoint(checkpoint), (*FILES, *PRODUCTS)
+        )
+    table = read()
+    with means_of(options) as means:
+        result = recover(
+            table,
+            config=config,
+            random_state=options.seed,
+            checkpoint=checkpoint,
+            **means,
+            **table_options,
+        )
+    if not folder:
+        return tell_of(result, None, [])
+    save(result, folder, overwrite=True)
+    written = write_products(
+        result, folder, [REPORT, *(f"{name}.{options.format}" for name in TABLES)]
+    )
+    discard_checkpoint(checkpoint)
+    return tell_of(result, folder, written)
+
+
+def _missing_by_column(options: Namespace) -> dict[str, list[float]]:
+    missing: dict[str, list[float]] = {}
+    for column, value in options.missing:
+        for name in [column] if column else options.columns:
+            missing.setdefault(name, []).append(value)
+    return missing
+
+
+def execute(options: Namespace) -> Outcome:
+    from starfold_gpu.tables.files import read_table
+
+    errors = options.errors and [name or None for name in options.errors]
+    names = list(filter(None, (options.id, options.units, options.truth)))
+    wanted = list(filter(None, [*options.columns, *(errors or ()), *names, options.holdout_by]))
+    return run_and_write(
+        options,
+        lambda: read_table(options.file, wanted, table=options.table, exact=names),
+        columns=options.columns,
+        errors=errors,
+        ids=options.id,
+        units=options.units,
+        truth=options.truth,
+        missing=_missing_by_column(options),
+        keep_placeholders=options.keep_placeholders,
+        periodic=dict(options.periodic),
+        holdout=options.holdout,
+        holdout_by=options.holdout_by,
+    )

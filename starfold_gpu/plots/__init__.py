@@ -1,0 +1,23 @@
+"""The report's figures. Each takes a result and a matplotlib `ax`, and returns that `ax`."""
+
+from starfold_gpu.plots.evidence import (
+    agreement_against_coverage,
+    calibration,
+    gaps,
+    holdout,
+    recurrence,
+    trials_against_copies,
+)
+from starfold_gpu.plots.rows import groups_in_columns, map_by_group, map_by_support
+
+__all__ = [
+    "agreement_against_coverage",
+    "calibration",
+    "gaps",
+    "groups_in_columns",
+    "holdout",
+    "map_by_group",
+    "map_by_support",
+    "recurrence",
+    "trials_against_copies",
+]

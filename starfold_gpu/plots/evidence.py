@@ -1,0 +1,126 @@
+"""Figures of how far to trust the groups."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from starfold_gpu.method.trials import TrialRecord
+from starfold_gpu.plots.style import BLUE, GREY, LIGHT_GREY, ORANGE, VERMILION, labelled
+from starfold_gpu.results.result import Result
+from starfold_gpu.results.summary import marked
+from starfold_gpu.results.verdict import FAMILY_WORDS
+
+UNIT_RANGE = (-0.03, 1.03)
+MOST_BARS = 40
+
+
+def _legend(ax: Any) -> None:
+    ax.legend(frameon=False, fontsize="small")
+
+
+def _trials(ax: Any, result: Result, place: Callable[[TrialRecord], tuple[float, float]]) -> Any:
+    search = result.search
+    complete = [place(trial) for trial in search.trials if trial.state == "complete"]
+    winner = search.trials[search.candidates[0].trial_number]
+    ax.scatter(*np.transpose(complete), s=22, color=BLUE, alpha=0.6, linewidths=0, label="trials")
+    ax.scatter(
+        *place(search.trials[0]), s=70, marker="s", color=ORANGE, edgecolors="k", label="defaults"
+    )
+    ax.scatter(*place(winner), s=190, marker="*", color=VERMILION, edgecolors="k", label="winner")
+    ax.set(xlim=UNIT_RANGE, ylim=UNIT_RANGE)
+    _legend(ax)
+    return ax
+
+
+def trials_against_copies(result: Result, ax: Any = None) -> Any:
+    """Each complete trial's score against its copy's. Its gap is its height over the diagonal."""
+    ax = labelled(
+        ax, "Trials on the table and on its copy", "score on the copy", "score on the table"
+    )
+    ax.plot((0, 1), (0, 1), color=GREY, linewidth=1, linestyle="--", label="no gap")
+    return _trials(ax, result, lambda trial: (np.nan_to_num(trial.null_score), trial.raw_score))
+
+
+def agreement_against_coverage(result: Result, ax: Any = None) -> Any:
+    """Each complete trial on held-out rows."""
+    ax = labelled(ax, "Trials on held-out rows", "coverage", "agreement")
+    return _trials(ax, result, lambda trial: (trial.coverage, trial.stability))
+
+
+def _with_interval(ax: Any, x: Any, value: Any, interval: Any, **style: Any) -> None:
+    ax.vlines(x, *np.transpose(interval), color=style["color"], linewidth=1.5)
+    ax.scatter(x, value, zorder=3, **style)
+
+
+def gaps(result: Result, ax: Any = None) -> Any:
+    """Each candidate's gap in the search, on the fresh plan and, if measured, in confirmation."""
+    ax, confirmed = labelled(ax, "Gaps, from chosen to confirmed", "", "gap"), result.confirmation
+    for rank, candidate in reversed(list(enumerate(result.search.candidates))):
+        values, colour, name = [candidate.score, candidate.gap], LIGHT_GREY, None
+        if candidate.trial_number == 0:
+            colour, name = ORANGE, "defaults"
+        if rank == 0:
+            colour, name = VERMILION, "winner"
+        if confirmed and name:
+            values.append(confirmed.gap if rank == 0 else float(np.mean(confirmed.default_gaps)))
+        ax.plot(values, marker="s" if name == "defaults" else "o", color=colour, label=name)
+    if confirmed:
+        _with_interval(ax, 2, confirmed.gap, confirmed.gap_interval, color=VERMILION)
+    stages = ("search", "fresh", "confirmed")[: 3 if confirmed else 2]
+    ax.set_xticks(range(len(stages)), stages)
+    ax.axhline(0, color=GREY, linewidth=1, linestyle="--")
+    _legend(ax)
+    return ax
+
+
+def recurrence(result: Result, ax: Any = None) -> Any:
+    """Each group's recurrence with its band or, for many groups, against its size."""
+    worlds, few = result.worlds, result.n_groups <= MOST_BARS
+    ax = labelled(
+        ax, f"Recurrence of the {marked(result)}", "group" if few else "rows", "recurrence"
+    )
+    if few:
+        groups = np.arange(result.n_groups)
+        _with_interval(
+            ax, groups, worlds.group_recurrence, worlds.group_recurrence_band, color=BLUE
+        )
+        ax.set_xticks(groups[:: 1 + result.n_groups // 16])
+    else:
+        ax.scatter(
+            result.group_sizes, worlds.group_recurrence, s=10, color=BLUE, alpha=0.5, linewidths=0
+        )
+        ax.set_xscale("log")
+    ax.set_ylim(UNIT_RANGE)
+    return ax
+
+
+def calibration(result: Result, ax: Any = None) -> Any:
+    """The search's statistic on each copy, and on the table."""
+    null = result.null
+    if null.skipped_reason:
+        raise ValueError("this run has no calibration test to show")
+    ax = labelled(ax, f"Calibration: p = {null.p_value:.2g}", "", "best that the search found")
+    for place, values in enumerate(null.values):
+        ax.scatter(place + np.linspace(-0.25, 0.25, len(values)), values, s=22, color=BLUE)
+    ax.axhline(null.observed, color=VERMILION, label="the table")
+    names: Sequence[str] = [FAMILY_WORDS[family].replace(" ", "\n") for family in null.families]
+    ax.set_xticks(range(len(names)), names)
+    ax.set_xlim(-0.5, len(names) - 0.5)
+    _legend(ax)
+    return ax
+
+
+def holdout(result: Result, ax: Any = None) -> Any:
+    """The held-out test, with its 95% intervals."""
+    if (test := result.holdout) is None:
+        raise ValueError("this run has no hold-out to show")
+    ax = labelled(ax, f"Test on {test.n_rows:,} held-out rows", "", "")
+    intervals = test.agreement_interval, test.coverage_interval, test.gap_interval
+    _with_interval(ax, range(3), (test.agreement, test.coverage, test.gap), intervals, color=BLUE)
+    ax.set_xticks(range(3), ("agreement", "coverage", "gap"))
+    ax.set(
+        xlim=(-0.5, 2.5),
+        ylim=(min(0, test.gap_interval[0]) - 0.03, max(1, test.gap_interval[1]) + 0.03),
+    )
+    return ax

@@ -1,0 +1,1 @@
+"""One HTML page that tells a run's story, and works offline."""

@@ -1,0 +1,49 @@
+"""A paragraph for a paper's methods section, and what it cites."""
+
+from starfold_gpu.results.result import Result
+from starfold_gpu.results.summary import setting
+from starfold_gpu.results.verdict import FAMILY_WORDS
+
+CITATIONS = (
+    "Neitzel, A. W., Starfold, version 0.2.0 (software).",
+    "McInnes, L., Healy, J. & Melville, J. 2018, UMAP: Uniform Manifold Approximation and "
+    "Projection for Dimension Reduction, arXiv:1802.03426.",
+    "Campello, R. J. G. B., Moulavi, D. & Sander, J. 2013, Density-Based Clustering Based on "
+    "Hierarchical Density Estimates, PAKDD 2013, 160.",
+    "Akiba, T., Sano, S., Yanase, T., Ohta, T. & Koyama, M. 2019, Optuna: A Next-generation "
+    "Hyperparameter Optimization Framework, KDD 2019, 2623.",
+)
+NAMED_COLUMNS = 12
+
+
+def methods(result: Result) -> str:
+    config, provenance, names = result.config, result.provenance, result.column_names
+    listed = f" ({', '.join(names)})" if result.columns and len(names) <= NAMED_COLUMNS else ""
+    against = (
+        f", against {FAMILY_WORDS[result.gap_family]} of the table" if result.gap_family else ""
+    )
+    confirmed = result.confirmation
+    sentences = (
+        f"We grouped {len(result.labels):,} rows in {len(names)} columns{listed}, after "
+        f"{config.scaling} scaling, by the Starfold method (Neitzel) as implemented in "
+        f"{provenance.get('package', 'starfold')} {provenance['starfold_version']}, with seed "
+        f"{provenance['random_state']}.",
+        "A fit lays the rows out with UMAP (McInnes et al. 2018) and clusters the layout with "
+        "HDBSCAN (Campello et al. 2013).",
+        f"{len(result.search.trials)} settings, from a Sobol design and then Optuna (Akiba et al. "
+        f"2019), were scored on {config.n_resamples} subsets of {config.resample_fraction:.0%} of "
+        f"the rows by held-out agreement, coverage and modularity{against}.",
+        result.search.first_look
+        and "This was a second search, for the most clearly recurring split, as the copies of the "
+        "first had kept that split.",
+        f"The chosen setting, moved to all rows, was {setting(result)}.",
+        confirmed
+        and f"It was scored again on {len(confirmed.gaps)} further sets of subsets that had no part in the choice.",
+        f"Recurrence and support come from {config.n_worlds} refits on {config.world_fraction:.0%} of the rows"
+        + (
+            ", with new draws of the measurement errors."
+            if result.worlds.property_propagated
+            else "."
+        ),
+    )
+    return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
