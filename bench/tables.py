@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 SHARED = Path(os.environ.get("STARFOLD_SHARED", Path(__file__).parents[2] / "shared"))
 LABELLED = ("digits", "pendigits", "landsat", "dry_bean", "letter")
 
-_FILES = {"apogee": "apogee_dr19", "sdss": "sdss_dr17"}
-_FEATURES = {"sdss": ["u_g", "g_r", "r_i", "i_z"]}
+_FILES = {"apogee": "apogee_dr19", "sdss": "sdss_dr17", "gaia": "gaia_open_clusters"}
+_FEATURES = {"sdss": ["u_g", "g_r", "r_i", "i_z"], "gaia": ["RA_ICRS", "DE_ICRS", "Plx", "pmRA", "pmDE"]}
 
 
 class Table(NamedTuple):
@@ -32,6 +32,10 @@ def load_table(name: str) -> Table:
         from sklearn.datasets import load_digits
 
         return Table(*load_digits(return_X_y=True))
+    if name == "gaia_patch":
+        x, classes = load_table("gaia")
+        inside = (abs(x[:, 0] - 90) < 10) & (abs(x[:, 1] - 25) < 10)
+        return Table(x[inside], classes[inside])
     table = pq.read_table(table_path(name))
     others = [column for column in table.column_names if column not in ("label", "source_id")]
     x = np.column_stack([table[column] for column in _FEATURES.get(name, others)]).astype(float)

@@ -108,8 +108,9 @@ class Objective(NamedTuple):
 
     value: Callable[..., float]  # of a score and its copies'; with no copy, an upper bound
     tie_break: Callable[[Params], int]
+    broad: bool  # whether it also looks for groups too large for the usual space
 
 
-GAP = Objective(gap, lambda _: 0)
-# Settings that find the same split tie. The smoothest is the likeliest to find it on all rows too.
-CLARITY = Objective(clarity, lambda params: params.n_neighbors)
+GAP = Objective(gap, lambda _: 0, broad=False)
+# Settings that find the same split tie. The coarsest is the likeliest to find it on all rows too.
+CLARITY = Objective(clarity, lambda params: params.n_neighbors * params.min_cluster_size, broad=True)

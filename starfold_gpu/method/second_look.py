@@ -1,31 +1,45 @@
 """A search and, if its copies kept what the table has, another against single-peaked ones."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from starfold_gpu.method.context import Context
 from starfold_gpu.method.score import CLARITY, Score, clarity
 from starfold_gpu.method.search import SearchResult, run_search
+from starfold_gpu.method.space import params_at
+from starfold_gpu.method.trials import Design, TrialRecord, search_arenas
 
-RECURRING = 0.75  # agreement times coverage; chance clumps in a single cloud seldom reach it
-UNCREDITED = 0.3
+CLEAN = 0.93  # agreement times coverage
+CREDITED_GAP = 0.6
+AS_CLEAR = 0.95
 
 
-def is_blind(search: SearchResult) -> bool:
-    """Its clearest split recurs on held-out rows, yet has a gap far below that reproduction."""
-    complete = (trial for trial in search.trials if trial.state == "complete")
-    scored = [(Score((t.stability,), (t.coverage,), (t.modularity,)), t.score) for t in complete]
-    clearest, gap = max(scored, key=lambda pair: clarity(pair[0]))
-    return clearest.reproduction >= RECURRING and gap < clearest.reproduction - UNCREDITED
+def _as_score(trial: TrialRecord) -> Score:
+    return Score((trial.stability,), (trial.coverage,), (trial.modularity,))
+
+
+def _broad_scores(context: Context) -> list[Score]:
+    design, (table,) = Design(context), search_arenas(context, [])
+    pairs = [(table, params_at(point)) for point in design.broad_points]
+    return list(context.score(pairs, design.needs).values())
+
+
+def is_blind(context: Context, search: SearchResult) -> bool:
+    """The table has a split that recurs almost perfectly, and it did not win with a wide gap."""
+    scores = {trial.number: _as_score(trial) for trial in search.trials if trial.state == "complete"}
+    clearest = max([*scores.values(), *_broad_scores(context)], key=clarity)
+    winner = scores.get(search.candidates[0].trial_number, Score())
+    credited = clarity(winner) >= AS_CLEAR * clarity(clearest) and search.gap_selected >= CREDITED_GAP
+    return clearest.reproduction >= CLEAN and not credited
 
 
 def choose_setting(context: Context, on_second_look: Callable[[], object] = int) -> SearchResult:
     """The search that decides. Scores on the table are in the journal, and are not made again."""
+    began, before = time.perf_counter(), context.scored_fits
     first_family, *second_family = context.config.looks
-    first = run_search(context, first_family)
-    if not (second_family and is_blind(first)):
-        return first
-    on_second_look()
-    second = run_search(context, second_family[0], CLARITY)
-    n_fits, seconds = first.n_fits + second.n_fits, first.seconds + second.seconds
-    return replace(second, first_look=first, n_fits=n_fits, seconds=seconds)
+    found = run_search(context, first_family)
+    if second_family and is_blind(context, found):
+        on_second_look()
+        found = replace(run_search(context, second_family[0], CLARITY), first_look=found)
+    return replace(found, n_fits=context.scored_fits - before, seconds=time.perf_counter() - began)

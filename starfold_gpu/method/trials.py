@@ -14,7 +14,7 @@ from starfold_gpu.method.lineage import Copy
 from starfold_gpu.method.plans import subset_size
 from starfold_gpu.method.score import LEADING_FITS, Objective, Score, gap
 from starfold_gpu.method.seeds import Stream
-from starfold_gpu.method.space import design, params_at
+from starfold_gpu.method.space import broad_points, design, params_at
 from starfold_gpu.method.workshop import Arena
 
 WAVE = 4  # trials proposed at once; part of the method, so never tied to the hardware
@@ -57,6 +57,8 @@ class Design:
         self.methods = config.space.selection_method
         trials = design(self.axes, self.methods, config.n_explore, context.random_state)
         self.points, self.settings = zip(*trials, strict=True)
+        self.broad_axes = config.space.broad_axes(context.rows, fit_rows)
+        self.broad_points = broad_points(self.broad_axes, self.methods, fit_rows)
         most = self.axes["n_neighbors"].high, self.axes["n_components"].high
         self.needs = Needs(config.scaling, *most)
 
@@ -88,9 +90,12 @@ class Trials:
     def converge(self) -> None:
         from starfold_gpu.method.proposals import Proposer  # Optuna loads after the first fits
 
-        proposer = Proposer(self._design.axes, self._design.methods, self._context.random_state)
+        axes = self._design.broad_axes if self._objective.broad else self._design.axes
+        proposer = Proposer(axes, self._design.methods, self._context.random_state)
         for point, record in zip(self._design.points, self.records, strict=True):
             proposer.add(point, record.state, self._values[record.number])
+        for point in self._design.broad_points if self._objective.broad else ():
+            proposer.enqueue(point)
         for first in range(len(self._design.points), self._config.n_trials, WAVE):
             numbers = range(first, min(first + WAVE, self._config.n_trials))
             wave = {number: params_at(proposer.ask()) for number in numbers}

@@ -1,0 +1,143 @@
+"""Every kernel on one engine against the CPU, stage by stage, on sizes that fill no block."""
+
+from unittest import mock
+
+import numpy as np
+
+from bench.identity import first_difference
+from bench.synthetic import survey
+from starfold_gpu import Config, Params
+from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.engines.cuda import write_numbers
+from starfold_gpu.fitting import descent
+from starfold_gpu.fitting.fits import FitJob, run_fits
+from starfold_gpu.fitting.fuzzy import calibrate
+from starfold_gpu.fitting.layout import lay_out
+from starfold_gpu.fitting.library_fits import list_neighbours
+from starfold_gpu.fitting.prepared import Needs, prepare
+from starfold_gpu.fitting.reachability import span_layouts
+from starfold_gpu.fitting.scaling import SCALINGS, fit_scalers, scale, subsets_of
+from starfold_gpu.fitting.tree import build_trees
+from starfold_gpu.method.consensus import check_consensus
+from starfold_gpu.method.copies import FAMILIES
+from starfold_gpu.method.lineage import Copy, Sample, Tables
+from starfold_gpu.method.plans import make_plan
+from starfold_gpu.method.prediction import Predictor
+from starfold_gpu.method.scorer import Scorer
+from starfold_gpu.method.support import count_overlaps, find_make_up, unresolved_and_own_support
+
+ROWS = 131
+X, CLASSES = survey(ROWS, 19, groups=3)
+X[-7:] = X[0]
+PLAN = make_plan(ROWS, 2, 0.8, 0)
+NEEDS = Needs("standard", 23, 3)
+SETTINGS = Params(5, 0.0, 2, 5, 2), Params(23, 0.4, 3, 21, 19, "leaf")
+WORLDS = np.random.default_rng(0).integers(-2, 4, (5, ROWS))
+
+
+def _subsets(engine):
+    return subsets_of(engine, engine.upload(X[None], "f8"), PLAN.indices)
+
+
+def _prepared(engine):
+    return prepare(engine, _subsets(engine), NEEDS, engine.upload([np.arange(37)] * 2, "i4"))
+
+
+def _memberships(engine, prepared):
+    return calibrate(engine, prepared.graphs, [0, 1], [s.n_neighbors - 1 for s in SETTINGS])
+
+
+def launching(engine):
+    numbers = engine.empty((3, 43), "i8")
+    engine.launch(write_numbers, numbers.shape, numbers)
+    engine.sort(numbers)
+    return [numbers]
+
+
+def copies(engine):
+    steps = [Sample(101, 0), *(Copy(family, 1) for family in FAMILIES)]
+    return [Tables(engine, X).on_device((step,)) for step in steps]
+
+
+def scaling(engine):
+    subsets = _subsets(engine)
+    return [scale(engine, subsets, fit_scalers(engine, subsets, kind)) for kind in SCALINGS]
+
+
+def tree(engine):
+    trees = build_trees(engine, engine.upload(X[None], "f4"))
+    return [trees.rows, trees.points]
+
+
+def neighbours(engine):
+    prepared, listed = _prepared(engine), [engine.empty((PLAN.m, 9), t) for t in ("i8", "f4")]
+    engine.launch(list_neighbours, (1, PLAN.m), prepared.graphs, 1, *listed)
+    return [*prepared.graphs, prepared.voters, *listed]
+
+
+def approximate_neighbours(engine):
+    points = engine.upload(survey(701, 19).x[None], "f4")
+    wanted = [descent.Wanted(own, engine.empty((1, own.shape[1], 15), "i8")) for own in (points, engine.upload(X[None], "f4"))]
+    with mock.patch.object(descent, "SAMPLE", 53):
+        descent.descend(engine, build_trees(engine, points), wanted)
+    return [keys for _, keys in wanted]
+
+
+def start(engine):
+    return [_prepared(engine).starts]
+
+
+def fuzzy_weights(engine):
+    return list(_memberships(engine, _prepared(engine)))
+
+
+def layout(engine):
+    prepared = _prepared(engine)
+    origin = prepared.graphs, prepared.starts, prepared.seating, _memberships(engine, prepared)
+    return [lay_out(engine, *origin, SETTINGS, [1, 2])]
+
+
+def spanning_tree(engine):
+    return span_layouts(engine, engine.upload([X[:, :3], X[:, 3:6].round()], "f4"), [2, 37])
+
+
+def fits(engine):
+    return run_fits(engine, _prepared(engine), [FitJob(1, SETTINGS[1], 3)], keep_layouts=True)
+
+
+def scores(engine):
+    scorer = Scorer(engine, engine.upload(X[None], "f8"), [0], [PLAN], NEEDS)
+    return scorer.score_labels([(0, CLASSES[np.array(PLAN.indices)] - [[0], [1]])])
+
+
+def support(engine):
+    overlaps = [count_overlaps(own[own > -2], CLASSES[own > -2] - 1) for own in WORLDS]
+    return unresolved_and_own_support(engine, CLASSES - 1, WORLDS, find_make_up(overlaps))
+
+
+def consensus(engine):
+    return [check_consensus(engine, Config(), CLASSES, WORLDS, Params(), 0)]
+
+
+def prediction(engine):
+    return [Predictor(engine, X, CLASSES, "robust").predict(X[:67] + 0.5)]
+
+
+# In the order of the method, so that the first to fail is the cause.
+CHECKS = {
+    stage.__name__: stage
+    for stage in (
+        *(launching, copies, scaling, tree, neighbours, approximate_neighbours, start),
+        *(fuzzy_weights, layout, spanning_tree, fits, scores, support, consensus, prediction),
+    )
+}
+
+
+def check(name: str, engine_name: str) -> str | None:
+    """The first element in which that stage differs from the CPU's, if any does."""
+    found = []
+    for own in ("cpu", engine_name):
+        with open_engine(own, 2) as engine:
+            outputs = CHECKS[name](engine)
+            found.append([engine.download(o) if hasattr(o, "get") else o for o in outputs])
+    return first_difference(*found, name)
