@@ -28,12 +28,18 @@ CHOICES = ("defaults", "published", "ours", "always single-peaked", "hindsight",
 def _run(case) -> tuple[str, int, float]:
     seed, (x, classes) = case
     result = starfold.recover(x, config=CONFIG, random_state=seed, n_jobs=1)
-    return result.verdict, result.n_groups, None if classes is None else recovery(result.labels, classes)
+    return (
+        result.verdict,
+        result.n_groups,
+        None if classes is None else recovery(result.labels, classes),
+    )
 
 
 def _right(outcomes) -> str:
     right = sum(verdict == "supported" and found >= 0.9 for verdict, _, found in outcomes)
-    return f"{right} of {len(outcomes)} right, mean recovery {np.mean([o[2] for o in outcomes]):.2f}"
+    return (
+        f"{right} of {len(outcomes)} right, mean recovery {np.mean([o[2] for o in outcomes]):.2f}"
+    )
 
 
 def _by_kind(outcomes, kinds, describe) -> dict:
@@ -44,7 +50,9 @@ def _by_kind(outcomes, kinds, describe) -> dict:
 
 def plain_cases():
     outcomes = in_parallel(_run, enumerate(map(synthetic.plain_case, range(100))))
-    wrong = {seed: own for seed, own in enumerate(outcomes) if own[0] != "supported" or own[2] < 0.9}
+    wrong = {
+        seed: own for seed, own in enumerate(outcomes) if own[0] != "supported" or own[2] < 0.9
+    }
     return _by_kind(outcomes, synthetic.SHAPES, _right) | {"wrong": str(wrong)}
 
 
@@ -60,7 +68,9 @@ def hard_cases():
         "4 blobs along an axis, 5 columns": {"groups": 4, "columns": 5},
     }
     return {
-        name: _right(in_parallel(_run, enumerate(synthetic.along_an_axis(s, **shape) for s in range(4))))
+        name: _right(
+            in_parallel(_run, enumerate(synthetic.along_an_axis(s, **shape) for s in range(4)))
+        )
         for name, shape in cases.items()
     }
 
@@ -71,7 +81,9 @@ def _verdicts(outcomes) -> str:
 
 def no_structure():
     outcomes = in_parallel(_run, ((s, (synthetic.structureless(s), None)) for s in range(100)))
-    repeated = (np.repeat(np.random.default_rng(s).normal(size=(50, 4)), 6, axis=0) for s in range(20))
+    repeated = (
+        np.repeat(np.random.default_rng(s).normal(size=(50, 4)), 6, axis=0) for s in range(20)
+    )
     found = _verdicts(in_parallel(_run, enumerate((x, None) for x in repeated)))
     return _by_kind(outcomes, synthetic.COLUMN_KINDS, _verdicts) | {"50 rows six times": found}
 
@@ -87,8 +99,13 @@ def _choices(case) -> list[float]:
         ours = choose_setting(context)
         published, peaked = ours.first_look or ours, run_search(context, "unimodal_copula")
         trials = [trial for trial in published.trials if trial.state == "complete"]
-        chosen = [s.selected for s in (published, ours, peaked)] + [trial.params for trial in trials]
-        settings = [starfold.default_params(), *(p.moved(ours.plan.m, context.rows) for p in chosen)]
+        chosen = [s.selected for s in (published, ours, peaked)] + [
+            trial.params for trial in trials
+        ]
+        settings = [
+            starfold.default_params(),
+            *(p.moved(ours.plan.m, context.rows) for p in chosen),
+        ]
         fits = fit_whole_table(context, [(p, context.seed(Stream.FINAL_FIT)) for p in settings])
     found = [recovery(fit.labels[units.owners], classes[table.rows]) for fit in fits]
     return [*found[:4], max(found[4:]), spearmanr([trial.score for trial in trials], found[4:])[0]]
@@ -110,8 +127,20 @@ def _whole(name: str) -> list[float]:
 def whole_tables():
     """Recovery of a run with seed 0, then of the defaults alone."""
     found = dict(zip(LABELLED[::-1], in_parallel(_whole, LABELLED[::-1]), strict=True))
-    return {name: str(np.round(own, 3)) for name, own in (found | {"mean": np.mean(list(found.values()), axis=0)}).items()}
+    return {
+        name: str(np.round(own, 3))
+        for name, own in (found | {"mean": np.mean(list(found.values()), axis=0)}).items()
+    }
 
 
 if __name__ == "__main__":
-    run_parts("answers", __doc__, plain_cases, two_blobs, hard_cases, no_structure, real_tables, whole_tables)
+    run_parts(
+        "answers",
+        __doc__,
+        plain_cases,
+        two_blobs,
+        hard_cases,
+        no_structure,
+        real_tables,
+        whole_tables,
+    )

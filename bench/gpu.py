@@ -18,7 +18,14 @@ from bench.tables import load_table, table_path
 from starfold_gpu.engines import cuda, diagnosis
 
 TINY = starfold.Config(
-    space=starfold.Space(n_components=(2, 3)), n_trials=4, n_explore=2, n_rescore=1, n_null_rescore=1, n_worlds=2, n_confirm=0, second_look=False
+    space=starfold.Space(n_components=(2, 3)),
+    n_trials=4,
+    n_explore=2,
+    n_rescore=1,
+    n_null_rescore=1,
+    n_worlds=2,
+    n_confirm=0,
+    second_look=False,
 )
 
 
@@ -49,7 +56,9 @@ def _check_stage(name: str) -> str:
 
 
 def _check_run(x, config) -> str:
-    return _equal(first_difference(*(starfold.recover(x, config=config, engine=e) for e in ("cpu", "cupy"))))
+    return _equal(
+        first_difference(*(starfold.recover(x, config=config, engine=e) for e in ("cpu", "cupy")))
+    )
 
 
 def _time_run(x, config, engine: str, repeats: int) -> dict:
@@ -88,7 +97,9 @@ def _time_fit(rows: int) -> dict[str, float]:
 
 def _tables() -> dict:
     real = table_path("apogee").exists()
-    second = {"apogee": load_table("apogee").x} if real else {"generated 9,242 x 8": survey(9242, 8).x}
+    second = (
+        {"apogee": load_table("apogee").x} if real else {"generated 9,242 x 8": survey(9242, 8).x}
+    )
     return {"digits": load_table("digits").x} | second
 
 
@@ -96,7 +107,9 @@ def run(log: Log, tiny: bool) -> None:
     problems = {"cupy": diagnosis.cupy_problem(), "cuml": diagnosis.cuml_problem()}
     for engine, problem in problems.items():
         log.add(f"engine {engine}", partial(str, problem or "present"))
-    config, tables = (TINY, {"tiny": survey(70, 3, 2).x}) if tiny else (starfold.Config(), _tables())
+    config, tables = (
+        (TINY, {"tiny": survey(70, 3, 2).x}) if tiny else (starfold.Config(), _tables())
+    )
     if not problems["cupy"]:
         for name in stage_checks.CHECKS:
             log.add(f"check {name}", partial(_check_stage, name))
@@ -108,7 +121,11 @@ def run(log: Log, tiny: bool) -> None:
         log.add(f"run {name} on cpu", partial(_time_run, x, config, "cpu", 1), 30)
     if not problems["cupy"]:
         large, huge = (90, 110) if tiny else (10**6, 10**7)
-        log.add(f"run {large:,} x 8 on cupy", lambda: _time_run(survey(large, 8).x, config, "cupy", 1), 150)
+        log.add(
+            f"run {large:,} x 8 on cupy",
+            lambda: _time_run(survey(large, 8).x, config, "cupy", 1),
+            150,
+        )
         log.add(f"one fit of {huge:,} x 8 on cupy", partial(_time_fit, huge), 60)
     for name, x in tables.items() if not problems["cuml"] else ():
         log.add(f"run {name} on cuml", partial(_time_run, x, config, "cuml", 1), 90)
@@ -116,9 +133,13 @@ def run(log: Log, tiny: bool) -> None:
 
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m bench.gpu", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=7.5, help="start nothing that would pass this")
+    parser.add_argument(
+        "--minutes", type=float, default=7.5, help="start nothing that would pass this"
+    )
     parser.add_argument("--output", type=Path, default=RESULTS, help="the folder for gpu.json")
-    parser.add_argument("--emulate", action="store_true", help="tiny, on the CUDA text built for the host")
+    parser.add_argument(
+        "--emulate", action="store_true", help="tiny, on the CUDA text built for the host"
+    )
     options = parser.parse_args(argv)
     log = Log(options.output, options.minutes)
     if options.emulate:

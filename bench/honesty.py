@@ -18,9 +18,16 @@ def one_structureless(seed: int, config: starfold.Config = SMALL) -> dict[str, f
     """A run's own confirmation is the first plans of a longer one; the rest give the long run."""
     x, plans = structureless(seed), config.n_confirm
     options = {"random_state": seed, "n_jobs": 1}
-    result = starfold.recover(x, config=replace(config, null_families=("gaussian_copula",)), **options)
-    longer = starfold.recover(x, config=replace(config, n_confirm=plans + LONG_RUN_PLANS), **options)
-    long_run, (low, high) = np.mean(longer.confirmation.gaps[plans:]), result.confirmation.gap_interval
+    result = starfold.recover(
+        x, config=replace(config, null_families=("gaussian_copula",)), **options
+    )
+    longer = starfold.recover(
+        x, config=replace(config, n_confirm=plans + LONG_RUN_PLANS), **options
+    )
+    long_run, (low, high) = (
+        np.mean(longer.confirmation.gaps[plans:]),
+        result.confirmation.gap_interval,
+    )
     return {
         "rejected": result.null.structure_supported,
         "held": low <= long_run <= high,
@@ -33,11 +40,15 @@ def calibration_and_intervals():
     runs = in_parallel(one_structureless, range(100))
     by_name = {name: [float(run[name]) for run in runs] for name in runs[0]}
     counts = {name: sum(by_name.pop(name)) for name in ("rejected", "held")}
-    return counts | {name: f"{np.mean(own):.4f} +/- {sem(own):.4f}" for name, own in by_name.items()}
+    return counts | {
+        name: f"{np.mean(own):.4f} +/- {sem(own):.4f}" for name, own in by_name.items()
+    }
 
 
 def digits_p_value():
-    result = starfold.recover(load_table("digits").x, config=starfold.Config(null_families=("gaussian_copula",)))
+    result = starfold.recover(
+        load_table("digits").x, config=starfold.Config(null_families=("gaussian_copula",))
+    )
     seconds, fits = result.provenance["stage_seconds"], result.provenance["stage_fits"]
     per_fit = {stage: round(seconds[stage] / fits[stage], 4) for stage in ("search", "null")}
     return {"p": result.null.p_value, "seconds_per_fit": per_fit}
@@ -48,7 +59,10 @@ def _with_and_without_visits(seed: int) -> list[list[float]]:
     visits = np.repeat(x, 6, axis=0)
     visits += 0.01 * x.std(axis=0) * np.random.default_rng(seed).normal(size=visits.shape)
     tables = (x, None), (visits, np.arange(len(visits)) // 6)
-    runs = (starfold.recover(own, units=ids, config=SMALL, random_state=seed, n_jobs=1) for own, ids in tables)
+    runs = (
+        starfold.recover(own, units=ids, config=SMALL, random_state=seed, n_jobs=1)
+        for own, ids in tables
+    )
     return [[run.confirmation.agreement, run.confirmation.gap] for run in runs]
 
 
@@ -61,7 +75,9 @@ def units():
 
 def _shift_alarms(seed: int) -> list[bool]:
     x = survey(500, 4, groups=3, seed=seed).x
-    result = starfold.recover(x[:350], config=replace(SMALL, n_confirm=0, second_look=False), n_jobs=1)
+    result = starfold.recover(
+        x[:350], config=replace(SMALL, n_confirm=0, second_look=False), n_jobs=1
+    )
     moved = x[350:] + [0, 0.7 * x[:, 1].std(), 0, 0]
     same, shifted = (starfold.evaluate(result, test, n_jobs=1) for test in (x[350:], moved))
     return [same.shifted, "x1" in shifted.shifted_columns]

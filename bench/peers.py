@@ -65,4 +65,6 @@ def peer_fit(x: np.ndarray, params: Params, seed: int, stack: str = "reference")
             cluster_selection_method=params.selection_method,
             **hdbscan_options,
         ).fit_predict(embedding)
-    return PeerFit(labels, embedding, time.process_time() - began[0], time.perf_counter() - began[1])
+    return PeerFit(
+        labels, embedding, time.process_time() - began[0], time.perf_counter() - began[1]
+    )

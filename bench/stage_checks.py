@@ -77,7 +77,10 @@ def neighbours(engine):
 
 def approximate_neighbours(engine):
     points = engine.upload(survey(701, 19).x[None], "f4")
-    wanted = [descent.Wanted(own, engine.empty((1, own.shape[1], 15), "i8")) for own in (points, engine.upload(X[None], "f4"))]
+    wanted = [
+        descent.Wanted(own, engine.empty((1, own.shape[1], 15), "i8"))
+        for own in (points, engine.upload(X[None], "f4"))
+    ]
     with mock.patch.object(descent, "SAMPLE", 53):
         descent.descend(engine, build_trees(engine, points), wanted)
     return [keys for _, keys in wanted]

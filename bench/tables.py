@@ -11,7 +11,10 @@ SHARED = Path(os.environ.get("STARFOLD_SHARED", Path(__file__).parents[2] / "sha
 LABELLED = ("digits", "pendigits", "landsat", "dry_bean", "letter")
 
 _FILES = {"apogee": "apogee_dr19", "sdss": "sdss_dr17", "gaia": "gaia_open_clusters"}
-_FEATURES = {"sdss": ["u_g", "g_r", "r_i", "i_z"], "gaia": ["RA_ICRS", "DE_ICRS", "Plx", "pmRA", "pmDE"]}
+_FEATURES = {
+    "sdss": ["u_g", "g_r", "r_i", "i_z"],
+    "gaia": ["RA_ICRS", "DE_ICRS", "Plx", "pmRA", "pmDE"],
+}
 
 
 class Table(NamedTuple):

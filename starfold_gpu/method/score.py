@@ -113,4 +113,6 @@ class Objective(NamedTuple):
 
 GAP = Objective(gap, lambda _: 0, broad=False)
 # Settings that find the same split tie. The coarsest is the likeliest to find it on all rows too.
-CLARITY = Objective(clarity, lambda params: params.n_neighbors * params.min_cluster_size, broad=True)
+CLARITY = Objective(
+    clarity, lambda params: params.n_neighbors * params.min_cluster_size, broad=True
+)

@@ -27,10 +27,14 @@ def _broad_scores(context: Context) -> list[Score]:
 
 def is_blind(context: Context, search: SearchResult) -> bool:
     """The table has a split that recurs almost perfectly, and it did not win with a wide gap."""
-    scores = {trial.number: _as_score(trial) for trial in search.trials if trial.state == "complete"}
+    scores = {
+        trial.number: _as_score(trial) for trial in search.trials if trial.state == "complete"
+    }
     clearest = max([*scores.values(), *_broad_scores(context)], key=clarity)
     winner = scores.get(search.candidates[0].trial_number, Score())
-    credited = clarity(winner) >= AS_CLEAR * clarity(clearest) and search.gap_selected >= CREDITED_GAP
+    credited = (
+        clarity(winner) >= AS_CLEAR * clarity(clearest) and search.gap_selected >= CREDITED_GAP
+    )
     return clearest.reproduction >= CLEAN and not credited
 
 

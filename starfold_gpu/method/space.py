@@ -94,7 +94,6 @@ class Space:
             "min_samples_fraction": Axis(*self.min_samples_fraction, log=True, whole=False),
         }
 
-
     def broad_axes(self, rows: int, fit_rows: int) -> dict[str, Axis]:
         """With sizes up to a third of the rows, unless the user has set their bounds."""
         axes = self.axes(rows, fit_rows)
@@ -121,7 +120,9 @@ def broad_points(axes: dict[str, Axis], methods: tuple[str, ...], fit_rows: int)
 
 
 def _default_trial(axes: dict[str, Axis], methods: tuple[str, ...]) -> tuple[Point, Params]:
-    point = _nearest_point(axes, methods, default_params().to_dict() | {"min_samples_fraction": 1.0})
+    point = _nearest_point(
+        axes, methods, default_params().to_dict() | {"min_samples_fraction": 1.0}
+    )
     params, shares = params_at(point), axes["min_samples_fraction"]
     fewest = max(1, math.ceil(shares.low * params.min_cluster_size))
     most = max(1, math.floor(shares.high * params.min_cluster_size))
