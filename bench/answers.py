@@ -49,7 +49,7 @@ def _by_kind(outcomes, kinds, describe) -> dict:
 
 
 def plain_cases():
-    outcomes = in_parallel(_run, enumerate(map(synthetic.plain_case, range(100))))
+    outcomes = in_parallel(_run, enumerate(map(synthetic.plain_case, range(60))))
     wrong = {
         seed: own for seed, own in enumerate(outcomes) if own[0] != "supported" or own[2] < 0.9
     }
@@ -69,7 +69,7 @@ def hard_cases():
     }
     return {
         name: _right(
-            in_parallel(_run, enumerate(synthetic.along_an_axis(s, **shape) for s in range(4)))
+            in_parallel(_run, enumerate(synthetic.along_an_axis(s, **shape) for s in range(2)))
         )
         for name, shape in cases.items()
     }

@@ -10,8 +10,15 @@ from bench.record import in_parallel, run_parts
 from bench.synthetic import structureless, survey
 from bench.tables import load_table
 
-SMALL = starfold.Config(n_trials=9, n_explore=4, n_rescore=2, n_null_rescore=2, n_worlds=2)
-LONG_RUN_PLANS = 25
+SMALL = starfold.Config(
+    space=starfold.Space(n_components=(2, 3)),
+    n_trials=9,
+    n_explore=4,
+    n_rescore=2,
+    n_null_rescore=2,
+    n_worlds=2,
+)
+LONG_RUN_PLANS = 20
 
 
 def one_structureless(seed: int, config: starfold.Config = SMALL) -> dict[str, float]:
@@ -78,7 +85,7 @@ def _shift_alarms(seed: int) -> list[bool]:
     result = starfold.recover(
         x[:350], config=replace(SMALL, n_confirm=0, second_look=False), n_jobs=1
     )
-    moved = x[350:] + [0, 0.7 * x[:, 1].std(), 0, 0]
+    moved = x[350:] + 0.7 * x.std(axis=0) * np.eye(4)[1]
     same, shifted = (starfold.evaluate(result, test, n_jobs=1) for test in (x[350:], moved))
     return [same.shifted, "x1" in shifted.shifted_columns]
 

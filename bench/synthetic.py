@@ -1,10 +1,16 @@
 """Seeded tables whose right answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import stats
 from scipy.spatial import KDTree
 
 from bench.tables import Table
+from starfold_gpu.engines.cpu import CpuEngine
+from starfold_gpu.method.evidence import weigh_refits
+from starfold_gpu.method.refits import Refit, cluster_medians
+from starfold_gpu.results.result import Result, derive_flags
 
 COLUMN_KINDS = ("normal", "skewed", "heavy", "rounded", "repeated")
 SHAPES = ("random",) * 5 + ("axis", "axis", "grid", "moons", "rings")
@@ -92,3 +98,32 @@ def survey(rows: int, columns: int, groups: int = 30, seed: int = 0, tails: floa
             size=(rows, columns)
         )
     return Table(x, classes)
+
+
+def with_many_groups(result: Result, groups: int, rows: int) -> Result:
+    """A small run with made-up rows and refits in place of its own, to try what follows a run."""
+    generator, columns = np.random.default_rng(5), result.table.shape[1]
+    labels = np.arange(rows, dtype=np.int32) % groups
+    table = generator.uniform(0, 30 * groups**0.5, (groups, columns))[labels]
+    table += generator.normal(size=table.shape)
+    refits = []
+    for world in range(result.worlds.n_fits):
+        drawn = np.flatnonzero(generator.random(rows) < 0.8)
+        strays = generator.random(len(drawn)) < 0.1
+        own = np.unique((labels[drawn] + strays) % groups, return_inverse=True)[1]
+        refits.append(Refit(drawn, own, cluster_medians(table[drawn], own), world, ""))
+    with CpuEngine(1) as engine:
+        worlds = weigh_refits(engine, labels, refits, measured=False, began=0)
+    layout, every_row = table[:, :2].astype(np.float32), np.arange(rows)
+    large = replace(
+        result,
+        **dict.fromkeys(("labels", "default_labels"), labels),
+        **dict.fromkeys(("kept_rows", "representatives"), every_row),
+        **dict.fromkeys(("embedding", "map"), layout),
+        strengths=generator.random(rows, np.float32),
+        table=table,
+        left_out=np.zeros(rows, np.int8),
+        worlds=worlds,
+        provenance=result.provenance | {"n_input_rows": rows, "n_kept_rows": rows},
+    )
+    return replace(large, flags=derive_flags(large))

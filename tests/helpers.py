@@ -2,11 +2,13 @@ import dataclasses
 import functools
 import importlib
 import importlib.util
+import io
 import os
 import pkgutil
 import shutil
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +18,8 @@ import pytest
 import starfold_gpu as starfold
 from bench import emulator
 from bench.tables import SHARED
+from starfold_gpu import progress
+from starfold_gpu.cli.main import main
 from starfold_gpu.engines.language import Kernel
 from starfold_gpu.fitting.scaling import Subsets
 
@@ -27,6 +31,8 @@ QUICK = starfold.Config(
     n_rescore=1,
     n_null_rescore=1,
     n_worlds=4,
+    n_confirm=2,
+    second_look=False,
 )
 
 # By the precision that a stage computes in, relative to values of order 1.
@@ -99,6 +105,19 @@ def all_kernels():
     modules = [importlib.import_module(module.name) for module in found]
     kernels = {v for module in modules for v in vars(module).values() if isinstance(v, Kernel)}
     return sorted(kernels, key=lambda kernel: kernel.name)
+
+
+def run_command(*arguments):
+    """The exit code, the output and the errors of `starfold-gpu`, run in this process."""
+    output, errors = io.StringIO(), io.StringIO()
+    with redirect_stdout(output), redirect_stderr(errors):
+        try:
+            code = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            code = stop.code
+        finally:
+            progress.silence.clear()
+    return SimpleNamespace(code=code, output=output.getvalue(), errors=errors.getvalue())
 
 
 def run_python(code, **environment):

@@ -11,18 +11,21 @@ from starfold_gpu.fitting.neighbours import find_nearest
 from starfold_gpu.fitting.prepared import Needs, prepare
 from starfold_gpu.fitting.scaling import fit_scalers, scale
 from starfold_gpu.fitting.tree import build_trees
-from starfold_gpu.method import copies
+from starfold_gpu.method import calibration, copies
 from starfold_gpu.method.agreement import compare
 from starfold_gpu.method.consensus import check_consensus, consensus_distances
 from starfold_gpu.method.context import Context
+from starfold_gpu.method.crew import Crew
 from starfold_gpu.method.evidence import weigh_refits
 from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.method.modularity import modularities
 from starfold_gpu.method.plans import ResamplePlan, make_plan
 from starfold_gpu.method.refits import Refit, cluster_medians, draw_world, gaussian_errors
-from starfold_gpu.method.score import Arena, Scorer, combine
+from starfold_gpu.method.score import combine
+from starfold_gpu.method.scorer import Scorer
 from starfold_gpu.method.seeds import derive_seed
 from starfold_gpu.method.space import design
+from starfold_gpu.method.workshop import Workshop
 from tests.helpers import assert_close, reference_cases, whole
 from tests.probes import adjacency, split_keys, votes
 
@@ -49,12 +52,12 @@ def test_plans():
 
 def test_refit_draws(cpu):
     (case,) = reference_cases("draw")
-    context = Context(cpu, case.in_x, starfold.Config(), case.in_seed)
+    context = Context(Crew(Workshop(cpu, case.in_x)), starfold.Config(), case.in_seed)
     for world in (0, 1):
         size = round(case.in_fraction * len(case.in_x))
-        draw = draw_world(context, world, size, gaussian_errors(case.in_x_err))
+        draw = draw_world(context, world, starfold.Params(), size, gaussian_errors(case.in_x_err))
         assert np.array_equal(draw.rows, case.out_rows[world])
-        assert np.array_equal(draw.values, case.out_x[world])
+        assert np.array_equal(draw.measured, case.out_x[world])
         assert draw.seed == case.out_seeds[world]
 
 
@@ -125,7 +128,7 @@ def test_whole_score(engine):
     for case in reference_cases("score"):
         plan = ResamplePlan(len(case.in_x), 0.8, 0, tuple(case.in_indices), (0, 0, 0))
         table = engine.upload(case.in_x[None], "f8")
-        scorer = Scorer(engine, table, [Arena(0, plan)], Needs(case.in_scaling, 15, 2))
+        scorer = Scorer(engine, table, [0], [plan], Needs(case.in_scaling, 15, 2))
         (score,) = scorer.score_labels([(0, case.in_labels)])
         (leading,) = scorer.score_labels([(0, case.in_labels[:2])])
         assert leading == score.leading
@@ -136,8 +139,8 @@ def test_whole_score(engine):
             "stability": score.agreement,
             "coverage": score.coverage,
             "modularity": score.modularity,
-            "pair_agreement": [pair.agreement for pair in score.pairs],
-            "pair_coverage": [pair.coverage for pair in score.pairs],
+            "pair_agreement": score.agreements,
+            "pair_coverage": score.coverages,
             "fit_counts": score.fit_counts,
             "fit_noise": score.fit_noise,
         }
@@ -201,9 +204,11 @@ def test_consensus(engine):
         config = SimpleNamespace(
             consensus_budget_bytes=case.in_budget_bytes, consensus_check_rows=case.in_check_rows
         )
-        size, context = case.in_min_cluster_size, Context(engine, None, config, case.in_seed)
+        size = case.in_min_cluster_size
         params = starfold.Params(min_cluster_size=size, selection_method=case.in_method)
-        found = check_consensus(context, case.in_labels, case.in_world_labels, params, case.in_seed)
+        found = check_consensus(
+            engine, config, case.in_labels, case.in_world_labels, params, case.in_seed
+        )
         for name in ("rows", "subsampled", "n_rows", "bytes_used"):
             assert np.array_equal(getattr(found, name), getattr(case, f"out_{name}"))
         for name in ("within_association", "between_association", "contrast"):
@@ -212,3 +217,25 @@ def test_consensus(engine):
         assert_close(engine.download(distances)[:, : found.n_rows], case.out_distance, "float32")
         if case.name in ("perfect", "worlds_all_noise", "size_above_rows"):  # ties cannot matter
             assert found.agreement == case.out_agreement
+
+
+def test_p_values():
+    (case,) = reference_cases("pvalue")
+    assert_close([calibration.p_value(*row) for row in case.in_rows], case.out_p, "float64")
+    intervals = [calibration.clopper_pearson(*row) for row in case.in_rows]
+    assert_close(intervals, case.out_interval, "float64")
+
+
+def test_the_sequential_rule():
+    for case in reference_cases("nulltest"):
+        config = starfold.Config(null_families=copies.FAMILIES[: len(case.in_values)])
+
+        def measure(family, numbers, values=case.in_values):
+            return [float(values[family, number - 1]) for number in numbers]
+
+        found = calibration.weigh_copies(config, case.in_observed, measure)
+        assert (found.skipped_reason or "") == case.out_skipped_reason
+        for name in (key.removeprefix("out_") for key in vars(case) if key.startswith("out_")):
+            if name != "skipped_reason":
+                pair = getattr(found, name), getattr(case, f"out_{name}")
+                assert_close(*(np.ravel(side).astype(float) for side in pair), "float64")

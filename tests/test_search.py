@@ -15,7 +15,7 @@ from tests.helpers import QUICK, blobs, quick
 
 @pytest.fixture(scope="module")
 def found():
-    config = quick(n_trials=29, patience=6, n_rescore=2, n_null_rescore=2)
+    config = quick(n_trials=29, patience=20, n_rescore=2, n_null_rescore=2)
     return starfold.search(load_digits().data[:250], config=config)
 
 

@@ -11,8 +11,9 @@ import pytest
 
 import starfold_gpu as starfold
 from bench.identity import first_difference
+from bench.synthetic import with_many_groups
 from starfold_gpu.results import storage
-from tests.helpers import shared
+from tests.helpers import ROOT, shared
 
 
 def document(folder):
@@ -133,3 +134,28 @@ def test_a_missing_run_or_file_is_named(folder):
     shutil.rmtree(folder)
     with pytest.raises(FileNotFoundError):
         starfold.load(folder)
+
+
+def test_40000_groups_get_our_own_format_and_come_back_whole(result, tmp_path):
+    large = with_many_groups(result, 40_000, 80_000)
+    loaded = starfold.load(starfold.save(large, tmp_path))
+    assert document(tmp_path)["format"] == "starfold-gpu-result-1"
+    assert first_difference(large, loaded) is None
+    assert loaded.n_groups == 40_000 and loaded.worlds.world_labels.max() > 32_767
+    support = loaded.worlds.sparse_support()
+    drawn = loaded.worlds.n_sampled > 0
+    np.testing.assert_allclose((support.sum(axis=1) + loaded.worlds.unresolved)[drawn], 1, 1e-6)
+
+
+@pytest.mark.parametrize("tag", ["starfold-result-2", "starfold-gpu-result-1"])
+def test_a_kept_run_of_each_format_opens_whole(tag, tmp_path):
+    """tests/saved holds `blobs(60)` as first saved in each format. Never write it again."""
+    kept = ROOT / "tests" / "saved" / tag
+    loaded = starfold.load(kept)
+    assert document(kept)["format"] == tag
+    assert loaded.n_groups == 3 and loaded.support.shape == (60, 3)
+    assert loaded.members()["name"][1] == "star 1"
+    starfold.save(loaded, tmp_path)
+    with np.load(kept / "arrays.npz") as old, np.load(tmp_path / "arrays.npz") as new:
+        assert all(old[name].tobytes() == new[name].tobytes() for name in old)
+    assert key_paths(document(kept)) <= key_paths(document(tmp_path))

@@ -6,6 +6,7 @@ import time
 import weakref
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -158,9 +159,12 @@ class Device:
             deviceSynchronize=lambda: self.counts.update(synchronisations=1),
             memGetInfo=lambda: (self._claimed - self.used, self._claimed),
         )
+        allocating = SimpleNamespace(runtime=runtime, allocator=pool)
+        allocating.get_allocator = lambda: allocating.allocator
+        allocating.set_allocator = partial(setattr, allocating, "allocator")
         return SimpleNamespace(
             **{name: getattr(self, name) for name in ("empty", "asarray", "copyto", "sort")},
             get_default_memory_pool=lambda: pool,
-            cuda=SimpleNamespace(runtime=runtime),
+            cuda=allocating,
             from_dlpack=lambda lender: lender.array,
         )

@@ -118,9 +118,9 @@ def recover(
     )
 
     with means.open_engine() as device:
-        budget.check_run_memory(device if client is None else None, *table.matrix.shape, config)
+        budget.check_run_memory(device if client is None else None, table.matrix.shape, config)
         workshop, found_units = workshop_for_units(device, table, config, random_state)
-        estimate = budget.estimate_run(*workshop.tables.matrix.shape, config)
+        estimate = budget.estimate_run(workshop.tables.matrix.shape, config)
         # A sampler is known by the values that it draws, which each refit's key holds.
         identity = {"table of errors": measurement.get("x_err_fingerprint")}
         with open_session(
@@ -240,7 +240,7 @@ def _identifiers(frame: Frame, ids: Any) -> Identifiers:
 
 
 def _test_holdout(session: Session, result: Result, table: KeptTable) -> Result:
-    """Whether the rows suffice depends on the chosen setting, and the run is worth keeping if not."""
+    """Whether the rows suffice depends on the winner, and the run is worth keeping if not."""
     if table.held_out is None:
         return result
     with session.stage("holdout", "Testing the hold-out"):

@@ -50,7 +50,7 @@ def fit(
     with open_engine(engine, n_jobs) as device:
         workshop, units = workshop_for_units(device, table, config, random_state)
         context = Context(Crew(workshop), config, random_state)
-        budget.check_fit_memory(device, *context.matrix.shape, context.needs([params]))
+        budget.check_fit_memory(device, context.matrix.shape, context.needs([params]))
         (found,) = fit_whole_table(context, [(params, context.seed(Stream.FINAL_FIT))])
     owners = units.owners
     labels, strengths, embedding = (
@@ -96,7 +96,7 @@ def search(
         Means(engine, n_jobs, checkpoint, client),
     )
     with means.open_engine() as device:
-        budget.check_run_memory(device if client is None else None, *table.matrix.shape, config)
+        budget.check_run_memory(device if client is None else None, table.matrix.shape, config)
         workshop, _ = workshop_for_units(device, table, config, random_state)
         most = budget.most_look_fits(config, exploration_only)
         with open_session(workshop, config, random_state, means, most) as session:
@@ -129,4 +129,4 @@ def generate_null(
 def estimate(rows: int, columns: int, config: Config | None = None) -> budget.Estimate:
     """The fits, memory and CPU time that `recover` would take on a table of this size."""
     size = checks.integer("rows", rows, 1), checks.integer("columns", columns, 1)
-    return budget.estimate_run(*size, checked_config(config))
+    return budget.estimate_run(size, checked_config(config))

@@ -3,16 +3,18 @@
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+
 from starfold_gpu.cli.main import Outcome
 from starfold_gpu.cli.run import run_and_write
 
 
 def _digits() -> Any:
-    from numpy.rec import fromarrays
     from sklearn.datasets import load_digits
 
     digits = load_digits()
-    return fromarrays([*digits.data.T, digits.target], names=[*digits.feature_names, "digit"])
+    fields = [(name, float) for name in digits.feature_names] + [("digit", int)]
+    return np.rec.fromarrays([*digits.data.T, digits.target], dtype=fields)
 
 
 def execute(options: Namespace) -> Outcome:

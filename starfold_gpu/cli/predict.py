@@ -32,8 +32,8 @@ def execute(options: Namespace) -> Outcome:
     counts = {"grouped": grouped, "far": far, "missing": missing}
     noise = len(found.labels) - sum(counts.values())
     text = (
-        f"Verdict of the run: {result.verdict}. Of {len(found.labels):,} rows, {grouped:,} join its "
-        f"{marked(result)}, {noise:,} are noise, {far:,} lie far from its table and {missing:,} "
-        f"are incomplete.\nWrote {path}"
+        f"Verdict of the run: {result.verdict}. Of {len(found.labels):,} rows, {grouped:,} join "
+        f"its {marked(result)}, {noise:,} are noise, {far:,} lie far from its table and "
+        f"{missing:,} are incomplete.\nWrote {path}"
     )
     return Outcome(text, {"verdict": result.verdict, **counts, "noise": noise, "file": str(path)})

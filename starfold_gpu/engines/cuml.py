@@ -11,14 +11,14 @@ MAX_MIN_SAMPLES = 1023
 
 _UMAP = {
     "init": "spectral",
-    "build_algo": "brute_force_knn",  # nothing is built, but another value moves the rows to the host
+    "build_algo": "brute_force_knn",  # builds nothing; another value moves the rows to the host
     "force_serial_epochs": True,  # a thread per edge can fling points far away
     "output_type": "cupy",
 }
 _HDBSCAN = {
-    "build_algo": "brute_force",
+    "build_algo": "brute_force",  # the other one draws unseeded pairs
     "output_type": "cupy",
-}  # the other one draws unseeded pairs
+}
 
 
 @functools.cache

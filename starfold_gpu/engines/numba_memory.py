@@ -102,7 +102,9 @@ def _concatenate(builder: Any, vectors: Sequence[Any]) -> Any:
     while len(vectors) > 1:
         padded = [*vectors, vectors[-1]]
         both = range(2 * vectors[0].type.count)
-        vectors = [shuffle(builder, *padded[i : i + 2], both) for i in range(0, len(vectors), 2)]
+        vectors = [
+            shuffle(builder, padded[i], padded[i + 1], both) for i in range(0, len(vectors), 2)
+        ]
     return vectors[0]
 
 

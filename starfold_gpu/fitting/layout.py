@@ -1,8 +1,8 @@
 """UMAP's layout, by an optimiser in which a row moves only itself.
 
 Each row draws `SLOTS` neighbours in proportion to its fuzzy weights. In an epoch it takes `PULLS`
-steps, each pulled by its next neighbour and pushed by `PUSHES` random rows, all as they stood in the
-previous epoch. Rows sit in shuffled *seats*, so "the row some seats further on" is a random one,
+steps, each pulled by its next neighbour and pushed by `PUSHES` random rows, all as they stood in
+the last epoch. Rows sit in shuffled *seats*, so "the row some seats further on" is a random one,
 and neighbouring lanes or threads read neighbouring memory. Seats past the last row repeat the
 first rows, computing the very same numbers, so that those reads need not wrap round.
 

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.engine import Engine, Shape
 from starfold_gpu.engines.host import free_host_bytes
 from starfold_gpu.fitting.fits import fit_bytes
 from starfold_gpu.fitting.layout import count_epochs
@@ -17,7 +17,7 @@ EPOCH_SECONDS, ROW_SECONDS = 6e-8, 2e-5
 
 @dataclass(frozen=True)
 class Estimate:
-    """`most_fits` is a ceiling; the rest is rough. With the "cpu" engine the two memories add up."""
+    """Rough, and for a run with no second look. With the "cpu" engine the memories add up."""
 
     most_fits: int
     engine_bytes: int
@@ -49,7 +49,8 @@ def fit_memory(needs: Needs, rows: int, columns: int, kept: int = 1) -> int:
     return kept * needs.kept_bytes(rows) + working + 8 * rows * columns
 
 
-def estimate_run(rows: int, columns: int, config: Config) -> Estimate:
+def estimate_run(shape: Shape, config: Config) -> Estimate:
+    rows, columns = shape
     needs = Needs(config.scaling, config.space.n_neighbors[1], config.space.n_components[1])
     searched = round(min(config.search_rows or rows, rows) * config.resample_fraction)
     scored = most_look_fits(config) + most_confirmation_fits(config) + most_calibration_fits(config)
@@ -76,14 +77,15 @@ def _refuse_beyond(
         )
 
 
-def check_run_memory(engine: Engine | None, rows: int, columns: int, config: Config) -> None:
+def check_run_memory(engine: Engine | None, shape: Shape, config: Config) -> None:
     """With no `engine`, the fits are made elsewhere."""
+    rows, columns = shape
 
     def on_host(size: int) -> int:
-        return estimate_run(size, columns, config).host_bytes
+        return estimate_run((size, columns), config).host_bytes
 
     def on_engine(size: int) -> int:
-        estimate = estimate_run(size, columns, config)
+        estimate = estimate_run((size, columns), config)
         return estimate.engine_bytes + estimate.host_bytes * (
             engine is not None and engine.shares_host_memory
         )
@@ -96,8 +98,8 @@ def check_run_memory(engine: Engine | None, rows: int, columns: int, config: Con
         _refuse_beyond(on_engine, rows, engine.free_bytes(), engine.memory_name, remedy)
 
 
-def check_fit_memory(engine: Engine, rows: int, columns: int, needs: Needs) -> None:
-    free = engine.free_bytes()
+def check_fit_memory(engine: Engine, shape: Shape, needs: Needs) -> None:
+    (rows, columns), free = shape, engine.free_bytes()
     _refuse_beyond(
         lambda size: fit_memory(needs, size, columns), rows, free, engine.memory_name, ""
     )

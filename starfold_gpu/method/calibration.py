@@ -58,7 +58,7 @@ def _exceeding(values: Sequence[float], observed: float) -> int:
 def _sequence(
     config: Config, observed: float, measure: Callable[[range], Sequence[float]]
 ) -> tuple[float, ...]:
-    """A batch holds as many copies as exceedances are still lacking, so it never passes the stop."""
+    """A batch has as many copies as exceedances are lacking, so it never passes the stop."""
     values: list[float] = []
     while lacking := min(
         config.null_exceedances - _exceeding(values, observed), config.n_null_max - len(values)
@@ -107,9 +107,9 @@ def _exploration_maxima(tables: Sequence[Context]) -> list[float]:
     return [
         max(
             (
-                gap(scores[table, params], *([scores[copy, params]] if copy else []))
+                gap(scores[table, params], *(scores[copy, params] for copy in against))
                 for params in design.settings
-                for copy in copies or [None]
+                for against in [[copy] for copy in copies] or [[]]
                 if not scores[table, params].error
             ),
             default=0.0,
@@ -125,7 +125,7 @@ def _statistics(tables: Sequence[Context]) -> list[float]:
 
 
 def calibrate(context: Context, search: SearchResult) -> NullEvidence:
-    """The table's own statistic is computed just as each copy's, from the journal if it is there."""
+    """The table's own statistic is computed just as each copy's is."""
     config, began = context.config, time.perf_counter()
 
     def measure(position: int, numbers: range) -> list[float]:

@@ -52,7 +52,7 @@ def _measured(sampler: Sampler, values: np.ndarray, rows: np.ndarray, generator:
             f"measurement_sampler must return real numbers of shape {values.shape}, "
             f"not {drawn.dtype} of shape {drawn.shape}"
         )
-    measured = drawn.astype(np.float64).filled(np.nan)
+    measured = np.ma.filled(drawn.astype(np.float64), np.nan)
     if not np.isfinite(measured).all():
         row = rows[np.isfinite(measured).all(axis=1).argmin()]
         raise ValueError(f"measurement_sampler or X_err gave a non-finite value for kept row {row}")

@@ -10,8 +10,10 @@ from starfold_gpu.method.search import SearchResult, run_search
 from starfold_gpu.method.space import params_at
 from starfold_gpu.method.trials import Design, TrialRecord, search_arenas
 
-CLEAN = 0.93  # agreement times coverage
-CREDITED_GAP = 0.6
+# Of agreement times coverage. It takes more to overrule a high gap: among many real groups, a
+# coarser split always recurs a little better.
+CLEAN, FLAWLESS = 0.93, 0.995
+HIGH_GAP, CREDITED_GAP = 0.4, 0.6
 AS_CLEAR = 0.95
 
 
@@ -31,11 +33,9 @@ def is_blind(context: Context, search: SearchResult) -> bool:
         trial.number: _as_score(trial) for trial in search.trials if trial.state == "complete"
     }
     clearest = max([*scores.values(), *_broad_scores(context)], key=clarity)
-    winner = scores.get(search.candidates[0].trial_number, Score())
-    credited = (
-        clarity(winner) >= AS_CLEAR * clarity(clearest) and search.gap_selected >= CREDITED_GAP
-    )
-    return clearest.reproduction >= CLEAN and not credited
+    winner, gap = scores.get(search.candidates[0].trial_number, Score()), search.gap_selected
+    credited = clarity(winner) >= AS_CLEAR * clarity(clearest) and gap >= CREDITED_GAP
+    return not credited and clearest.reproduction >= (FLAWLESS if gap > HIGH_GAP else CLEAN)
 
 
 def choose_setting(context: Context, on_second_look: Callable[[], object] = int) -> SearchResult:

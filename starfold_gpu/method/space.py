@@ -66,7 +66,7 @@ class Space:
 
     def __post_init__(self) -> None:
         share = partial(checks.real, low=0, high=1)
-        rules = {
+        rules: dict[str, Callable[[str, Any], Any]] = {
             "n_neighbors": partial(checks.integer, low=2, high=100),
             "min_dist": share,
             "n_components": partial(checks.integer, low=1, high=MAX_COMPONENTS),

@@ -92,7 +92,7 @@ def groups_in_columns(
     pair = [next(others) if index is None else index for index in given]
     titles = (f"{names[i]} [{units[i]}]" if units[i] else names[i] for i in pair)
     ax, rows = labelled(ax, marked(result).capitalize(), *titles), _shown_rows(result)
-    points = result.table[np.ix_(rows, pair)]
+    points = result.table[rows][:, pair]
     _by_group(ax, result, rows, points)
     for limit, values in zip((ax.set_xlim, ax.set_ylim), points.T, strict=True):
         low, high = np.percentile(values, (TAIL, 100 - TAIL))

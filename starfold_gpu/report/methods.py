@@ -22,7 +22,8 @@ def methods(result: Result) -> str:
     against = (
         f", against {FAMILY_WORDS[result.gap_family]} of the table" if result.gap_family else ""
     )
-    confirmed = result.confirmation
+    confirmed, measured = result.confirmation, result.worlds.property_propagated
+    redrawn = ", with new draws of the measurement errors" if measured else ""
     sentences = (
         f"We grouped {len(result.labels):,} rows in {len(names)} columns{listed}, after "
         f"{config.scaling} scaling, by the Starfold method (Neitzel) as implemented in "
@@ -38,12 +39,9 @@ def methods(result: Result) -> str:
         "first had kept that split.",
         f"The chosen setting, moved to all rows, was {setting(result)}.",
         confirmed
-        and f"It was scored again on {len(confirmed.gaps)} further sets of subsets that had no part in the choice.",
-        f"Recurrence and support come from {config.n_worlds} refits on {config.world_fraction:.0%} of the rows"
-        + (
-            ", with new draws of the measurement errors."
-            if result.worlds.property_propagated
-            else "."
-        ),
+        and f"It was scored again on {len(confirmed.gaps)} further sets of subsets that had no "
+        "part in the choice.",
+        f"Recurrence and support come from {config.n_worlds} refits on "
+        f"{config.world_fraction:.0%} of the rows{redrawn}.",
     )
     return " ".join(sentence for sentence in sentences if isinstance(sentence, str))

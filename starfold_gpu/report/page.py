@@ -43,18 +43,20 @@ def _map_panels(result: Result) -> list[Panel]:
         return []
     layout = "The layout that the groups were found in."
     if (components := result.deployed_params.n_components) != 2:
-        layout = f"The groups were found in {components} dimensions; this is a further layout in two, where they may overlap."
+        layout = f"The groups were found in {components} dimensions, and may overlap in these two."
     sampled = f" {MOST_POINTS:,} rows are drawn." if len(result.labels) > MOST_POINTS else ""
     return [
         _panel(
             result,
             plots.map_by_group,
-            f"{layout} Grey is noise, and colours repeat. Distances between groups mean little.{sampled}",
+            f"{layout} Grey is noise, and colours repeat. Distances between groups mean "
+            f"little.{sampled}",
         ),
         _panel(
             result,
             plots.map_by_support,
-            "How much of a row's weight stays with its own group in the refits. It is a rate, not a probability of membership.",
+            "How much of a row's weight stays with its own group in the refits. It is a rate, "
+            "not a probability of membership.",
         ),
     ]
 
@@ -81,12 +83,14 @@ def _evidence_panels(result: Result) -> list[Panel]:
         (
             result.gap_family,
             plots.trials_against_copies,
-            "A setting on the diagonal finds as much in a structureless copy as in the table. Its gap is its height above that line.",
+            "A setting on the diagonal finds as much in a structureless copy as in the table. "
+            "Its gap is its height above that line.",
         ),
         (
             True,
             plots.gaps,
-            "The search and fresh gaps helped to choose the winner, and so run high. A confirmed gap had no part in that; its bar is a 95% interval.",
+            "The search and fresh gaps helped to choose the winner, and so run high. A "
+            "confirmed gap had no part in that; its bar is a 95% interval.",
         ),
         (
             True,
@@ -96,17 +100,20 @@ def _evidence_panels(result: Result) -> list[Panel]:
         (
             result.n_groups,
             plots.recurrence,
-            "A group's best overlap with a cluster of each refit: 1 if it comes back whole. Under about 0.5 it dissolves or merges. Bars span 5% to 95% of the refits.",
+            "A group's best overlap with a cluster of each refit: 1 if it comes back whole. "
+            "Under about 0.5 it dissolves or merges. Bars span 5% to 95% of the refits.",
         ),
         (
             not result.null.skipped_reason,
             plots.calibration,
-            "Each dot is a copy that went through the same search. The p-value counts those at or above the table.",
+            "Each dot is a copy that went through the same search. The p-value counts those at"
+            " or above the table.",
         ),
         (
             result.holdout,
             plots.holdout,
-            "The chosen setting, fitted to rows that the run never saw and set against their predicted groups.",
+            "The chosen setting, fitted to rows that the run never saw and set against their "
+            "predicted groups.",
         ),
     )
     return [_panel(result, draw, caption) for shown, draw, caption in wanted if shown]

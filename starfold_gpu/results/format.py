@@ -5,7 +5,7 @@ import functools
 import math
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ _PREFIXES = {
     LabelComparison: "truth_",
 }
 _RENAMED = {(Result, "columns"): "columns", (WorldEvidence, "saved_support"): "support"}
-_hints = functools.cache(typing.get_type_hints)
+_hints: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def _array_name(owner: type, field: str, hint: Any) -> str | None:

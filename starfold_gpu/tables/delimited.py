@@ -42,7 +42,7 @@ def _find_header(data: bytes, wanted: Sequence[str]) -> Header:
         m for m in itertools.islice(_LINE.finditer(data), HEADER_LINES) if m[1].strip(b" \t,;|")
     ]
     rows = [line[1] for line in lines if not line[1].startswith(b"#")]
-    sought, best, best_rank = set(map(plain, wanted)), None, ()
+    sought, best, best_rank = set(map(plain, wanted)), None, tuple[int, ...]()
     for separator in SEPARATORS:
         widths = Counter(len(_fields(row, separator)) for row in reversed(rows[-50:]))
         for number, line in enumerate(lines):

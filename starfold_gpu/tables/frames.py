@@ -110,7 +110,7 @@ def as_frame(data: Any, title: str = "the table") -> Frame:
         return Frame(data.shape, lambda index: as_column(data[names[index]]), list(map(str, names)))
     if hasattr(data, "column_names"):
         return _arrow_frame(data)
-    if hasattr(data, "iloc") and data.ndim == 2:
+    if hasattr(data, "iloc") and getattr(data, "ndim", 0) == 2:
         return Frame(
             data.shape,
             lambda index: _from_pandas(data.iloc[:, index]),

@@ -63,7 +63,7 @@ def as_floats(column: np.ma.MaskedArray, title: str) -> np.ndarray:
             and max(high, -low) > EXACT_INTEGERS
         ):
             raise ValueError(f"{title} varies by too little for float64: subtract {low} from it")
-    return column.astype(np.float64).filled(np.nan)
+    return np.ma.filled(column.astype(np.float64), np.nan)
 
 
 def as_matrix(frame: Frame, indices: Sequence[int], title: str = "the table") -> np.ndarray:

@@ -88,6 +88,7 @@ def refuse_undeclared_angles(matrix: np.ndarray, reading: Reading, names: Names)
             key = index if names is None else names[index]
             raise ValueError(
                 f"{name_column(names, index)} has rows at both ends of a circle of {period:.7g}, "
-                f"so a group there would be cut in two. Declare it with --periodic {key}={period:.7g} "
-                f"(periodic={{{key!r}: {period:.7g}}} in Python), or give 0 if it is no angle."
+                f"so a group there would be cut in two. Declare it with --periodic "
+                f"{key}={period:.7g} (periodic={{{key!r}: {period:.7g}}} in Python), or give 0 if "
+                "it is no angle."
             )
