@@ -12,21 +12,11 @@ from unittest import mock
 import starfold_gpu as starfold
 from bench import stage_checks
 from bench.identity import first_difference
+from bench.measure import SMALL
 from bench.record import RESULTS, record
 from bench.synthetic import survey
 from bench.tables import load_table, table_path
 from starfold_gpu.engines import cuda, diagnosis
-
-TINY = starfold.Config(
-    space=starfold.Space(n_components=(2, 3)),
-    n_trials=4,
-    n_explore=2,
-    n_rescore=1,
-    n_null_rescore=1,
-    n_worlds=2,
-    n_confirm=0,
-    second_look=False,
-)
 
 
 class Log:
@@ -108,7 +98,7 @@ def run(log: Log, tiny: bool) -> None:
     for engine, problem in problems.items():
         log.add(f"engine {engine}", partial(str, problem or "present"))
     config, tables = (
-        (TINY, {"tiny": survey(70, 3, 2).x}) if tiny else (starfold.Config(), _tables())
+        (SMALL, {"tiny": survey(70, 3, 2).x}) if tiny else (starfold.Config(), _tables())
     )
     if not problems["cupy"]:
         for name in stage_checks.CHECKS:

@@ -14,6 +14,8 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         for field in dataclasses.fields(value):
             if not field.name.endswith(NOT_PART_OF_THE_ANSWER):
                 yield from _leaves(getattr(value, field.name), f"{path}.{field.name}")
+    elif isinstance(value, dict):
+        yield from _leaves(sorted(value.items()), path)
     elif isinstance(value, tuple | list):
         yield f"{path} (length)", len(value)
         for index, member in enumerate(value):

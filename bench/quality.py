@@ -19,9 +19,9 @@ SETTINGS = (
 )
 
 
-def trust(x: np.ndarray, embedding: np.ndarray) -> float:
+def trust(x: np.ndarray, embedding: np.ndarray, most: int = ROWS) -> float:
     """At 15 neighbours. It is quadratic, so on a seeded sample if the rows are many."""
-    rows = np.random.default_rng(0).permutation(len(x))[:ROWS]
+    rows = np.random.default_rng(0).permutation(len(x))[:most]
     return float(trustworthiness(standardised(x)[rows], embedding[rows], n_neighbors=15))
 
 

@@ -35,6 +35,8 @@ def load_table(name: str) -> Table:
         from sklearn.datasets import load_digits
 
         return Table(*load_digits(return_X_y=True))
+    if name == "sdss_20k":
+        return load_table("sdss").cut(20_000)
     if name == "gaia_patch":
         x, classes = load_table("gaia")
         inside = (abs(x[:, 0] - 90) < 10) & (abs(x[:, 1] - 25) < 10)

@@ -39,7 +39,7 @@ def single_peaked_copy(column):
 
 @pytest.mark.parametrize("law", [stats.norm, stats.lognorm(1), stats.t(2), stats.expon])
 def test_a_single_peak_keeps_its_skew_and_tails(law):
-    column = law.rvs(5000, random_state=0)
+    column = law.rvs(size=5000, random_state=0)
     copy = single_peaked_copy(column)
     assert stats.ks_2samp(copy, column).statistic < 0.02
     tails = np.quantile(np.abs([copy, column]), 0.995, axis=1)

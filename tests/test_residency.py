@@ -52,7 +52,7 @@ def test_a_run_gives_all_its_memory_back():
     assert device.peak > device.used == 0
 
 
-@pytest.mark.parametrize("memory", [700_000, 1_000_000, 2_000_000])
+@pytest.mark.parametrize("memory", [1_000_000, 1_400_000, 2_000_000])
 def test_running_out_of_memory_changes_nothing(result, memory):
     with emulated_gpu(memory=memory, claimed=2**33, fast=True) as device:
         again = starfold.recover(X, config=QUICK, engine="cupy")

@@ -28,7 +28,7 @@ def test_approximate_neighbours_have_the_recall_that_they_claim(cpu, approximate
     found = split_keys(prepared.graphs.outgoing[0])[1]
     truth = NearestNeighbors().fit(scale(x)).kneighbors(None, neighbours, return_distance=False)
     recall = (found[:, :, None] == truth[:, None]).any(axis=2).mean()
-    assert 0.95 <= recall < 1 and prepared.recalls[0] == pytest.approx(recall, abs=0.01)
+    assert recall >= 0.95 and 1 > prepared.recalls[0] == pytest.approx(recall, abs=0.01)
 
 
 def test_an_approximate_run_says_so_and_has_equal_bits_on_both_engines(approximate):

@@ -57,7 +57,7 @@ def test_the_cpu_starfolds_runs_load_and_survive_a_save(name, tmp_path):
         for member in theirs:
             np.testing.assert_array_equal(ours[member], theirs[member], strict=True)
     assert loaded.n_groups == loaded.labels.max() + 1 == loaded.support.shape[1]
-    assert f"{loaded.n_groups} groups" in starfold.summary(loaded)
+    assert f"{loaded.n_groups} weakly supported groups" in starfold.summary(loaded)
 
 
 def test_we_save_all_that_the_cpu_starfold_saves(folder):

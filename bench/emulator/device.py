@@ -84,7 +84,7 @@ class Device:
     ):
         self.memory, self._claimed = memory, claimed or memory
         self._sanitize, self._fast = sanitize, fast
-        self.seconds = 0.0  # spent on what a GPU would do
+        self.seconds = 0.0  # of CPU, spent on what a GPU would do
         self.used = self.peak = 0
         self.counts: Counter[str] = Counter()
         self.downloads: list[tuple[np.dtype, tuple[int, ...]]] = []
@@ -92,9 +92,9 @@ class Device:
 
     @contextmanager
     def working(self):
-        began = time.perf_counter()
+        began = time.thread_time()
         yield
-        self.seconds += time.perf_counter() - began
+        self.seconds += time.thread_time() - began
 
     def empty(self, shape, dtype) -> DeviceArray:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize

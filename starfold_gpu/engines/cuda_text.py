@@ -121,9 +121,9 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     "bits_float": _always(np.float32),
     "any_lane": _always(np.bool_),
     "first_lane": _always(np.int64),
-    "where": lambda _, *sides: _common(*sides),
-    "in_lane": lambda value, _: value,
-    "load": lambda array, _: array.child_type,
+    "where": lambda *kinds: _common(*kinds[1:]),
+    "in_lane": lambda *kinds: kinds[0],
+    "load": lambda *kinds: kinds[0].child_type,
 }
 _BUILTINS = {name: _Call(name, rule) for name, rule in _RESULTS.items()} | {"local": _Local()}
 

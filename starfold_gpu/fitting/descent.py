@@ -46,8 +46,9 @@ from starfold_gpu.fitting.arithmetic import (
 from starfold_gpu.fitting.neighbours import find_nearest
 from starfold_gpu.fitting.tree import LEAF, Trees
 
-FEWEST_ROWS, FEWEST_COLUMNS = 50_000, 13  # below either, the exact search is about as quick
+FEWEST_ROWS, FEWEST_COLUMNS = 200_000, 13  # below either, the exact search is about as quick
 TILE, PIECE = 32, 16  # members; axes that are stored together
+LEAP_OCTAVES = 12
 SAMPLE = 512
 WANTED_RECALL = 0.97  # on the sample, so that the whole has 0.95
 SHORTEST_LIST, LONGEST_LIST = 24, 400
@@ -77,6 +78,12 @@ def _hashed(row: int, salt: int, slots: int) -> int:
 @device_function
 def _salt(turn: int) -> int:
     return i64(uniform(turn, 0, 0) * 2.0**31) | 0x40000001
+
+
+@device_function
+def _point_at(trees: Trees, place: int) -> int:
+    """In the tree's order, consecutive tiles share members, and so the cache."""
+    return i64(trees.rows[0, place]) if place < trees.size else place
 
 
 @kernel()
@@ -116,11 +123,18 @@ def draw_members(_: int, point: int, lists: Lists, turn: int) -> None:
 
 
 @kernel()
-def seat_members(_: int, point: int, lists: Lists, turn: int) -> None:
-    salt = _salt(turn)
+def seat_members(_: int, place: int, trees: Trees, lists: Lists, turn: int) -> None:
+    """Spare slots go to rows from all over the tree, as the first lists never leave a node."""
+    point, salt = _point_at(trees, place), _salt(turn)
     for slot in range(TILE):
-        draw = lists.draws[point, slot]
-        lists.members[point, slot] = key_row(draw) if draw < NO_KEY else point
+        draw, member = lists.draws[point, slot], point
+        if draw < NO_KEY:
+            member = key_row(draw)
+        elif place < lists.size:
+            luck = i64(uniform(turn, -1 - slot, place) * 2.0**40)
+            leap = ((luck >> 8) % (trees.leaves * LEAF)) >> ((luck & 255) % LEAP_OCTAVES)
+            member = _point_at(trees, (place ^ leap) % lists.size)
+        lists.members[point, slot] = member
         lists.draws[point, slot] = NO_KEY
     for rank in range(lists.keys.shape[1]):
         other = key_row(lists.keys[point, rank])
@@ -139,8 +153,7 @@ def join_tiles(
     turn: int,
 ) -> None:
     place, first = split(item, TILE)
-    # In the tree's order, consecutive tiles share members, and so the cache.
-    members = lists.members[i64(trees.rows[0, place]) if place < lists.size else place]
+    members = lists.members[_point_at(trees, place)]
     distances, own = local(TILE, each_lane(f32(0))), local(PIECE, each_lane(f32(0)))
     for piece in range(pieces.shape[0]):
         gather_rows(own, pieces[piece], members, first)
@@ -236,7 +249,7 @@ class _Descent:
     def run_round(self, turn: int) -> None:
         engine, lists = self._engine, self._lists
         engine.launch(draw_members, self._grid, lists, turn)
-        engine.launch(seat_members, self._grid, lists, turn)
+        engine.launch(seat_members, self._grid, self._trees, lists, turn)
         engine.launch(join_tiles, (1, self._grid[1] * TILE), self._pieces, self._trees, lists, turn)
         engine.launch(accept_offers, self._grid, lists)
 

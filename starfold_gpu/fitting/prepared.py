@@ -78,8 +78,6 @@ def prepare(engine: Engine, subsets: Subsets, needs: Needs, held_out: Any = None
     kept = engine.empty((count, rows, columns), np.float32) if engine.library_fit else None
 
     def work(batch: Sequence[int]) -> list[tuple[np.ndarray, float]]:
-        if len(batch) > 1 and is_approximate(rows, columns):  # each descent stops in its own time
-            return [outcome for subset in batch for outcome in work([subset])]
         span = slice(batch[0], batch[-1] + 1)
         own, own_graphs = subsets.part(span), graphs.part(span)
         scalers = fit_scalers(engine, own, needs.scaling)
@@ -98,6 +96,10 @@ def prepare(engine: Engine, subsets: Subsets, needs: Needs, held_out: Any = None
         engine.launch(find_twins, twins.shape, own_graphs, twins)
         return [(own_twins, recall) for own_twins in engine.download(twins)]
 
-    done = engine.in_batches(work, range(count), needs.working_bytes(rows, columns))
+    def one_by_one(batch: Sequence[int]) -> list[tuple[np.ndarray, float]]:
+        return [outcome for subset in batch for outcome in work([subset])]
+
+    each = one_by_one if is_approximate(rows, columns) else work  # a descent stops in its own time
+    done = engine.in_batches(each, range(count), needs.working_bytes(rows, columns))
     twins, recalls = zip(*done, strict=True)
     return Prepared(graphs, starts, seat_rows(engine, rows), voters, np.array(twins), recalls, kept)

@@ -1,0 +1,99 @@
+"""What each contender of `python -m bench` does, in a process of its own."""
+
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+
+import starfold_gpu as starfold
+from bench.measure import measure, warm_up
+from bench.peers import peer_fit
+from bench.tables import Table, recovery
+from starfold_gpu.fitting import fits
+
+TRUST_ROWS = 2000
+
+
+class Case(NamedTuple):
+    """One of a run's fits: its setting, on as many of the table's rows."""
+
+    params: starfold.Params
+    rows: int
+    seed: int
+
+
+def _spread(values) -> list[float]:
+    return np.percentile(values, (50, 0, 100)).tolist()
+
+
+def _quality(table: Table, cases: list[Case], found: list) -> dict:
+    from bench.quality import trust
+
+    pairs = [(table.cut(case.rows, case.seed), fit) for case, fit in zip(cases, found, strict=True)]
+    recoveries = [recovery(f.labels, own.classes) for own, f in pairs if own.classes is not None]
+    return {
+        "trustworthiness": np.mean([trust(own.x, f.embedding, TRUST_ROWS) for own, f in pairs]),
+        "recovery": np.mean(recoveries) if recoveries else None,
+    }
+
+
+def time_our_run(table: Table, config, engine: str, jobs: int, repeats: int, sampled: int):
+    """Everything in a whole run counts against its fits. Also gives a sample of those."""
+    warm_up(engine)
+    made, start_batch = [], fits._start_batch
+
+    def noting(engine, prepared, batch, *rest):
+        made.extend((repr(job.params), prepared.rows, job.params) for job in batch)
+        return start_batch(engine, prepared, batch, *rest)
+
+    with mock.patch.object(fits, "_start_batch", noting):
+        options = {"config": config, "engine": engine, "n_jobs": jobs}
+        runs = [measure(starfold.recover, table.x, **options) for _ in range(repeats)]
+    result, count = runs[0].value, len(made) // repeats
+    made = sorted(made[:count], key=lambda fit: fit[:2])  # threads note them in any order
+    picks = np.random.default_rng(0).choice(count, sampled, replace=False).tolist()
+    row = {
+        "seconds_per_fit": _spread(
+            [(r.cpu_seconds if engine == "cpu" else r.seconds) / count for r in runs]
+        ),
+        "peak_mb": max(run.peak_mb for run in runs),
+        "run": {
+            "fits": count,
+            "seconds": runs[0].value.provenance["stage_seconds"],
+            "verdict": result.verdict,
+        },
+    }
+    if table.classes is not None:
+        classes = table.classes[result.kept_rows]
+        row["run"]["recovery"] = recovery(result.labels, classes)
+        row["run"]["recovery_of_defaults"] = recovery(result.default_labels, classes)
+    return row, [Case(made[pick][2], made[pick][1], pick) for pick in picks]
+
+
+def judge_our_fits(table: Table, cases: list[Case], engine: str) -> dict:
+    found = [
+        starfold.fit(table.cut(rows, seed).x, params, random_state=seed, engine=engine)
+        for params, rows, seed in cases
+    ]
+    return _quality(table, cases, found)
+
+
+def time_peer(table: Table, cases: list[Case], stack: str, repeats: int) -> dict:
+    for components in (2, 3):
+        peer_fit(table.cut(300).x, starfold.Params(n_components=components), 0, stack)
+
+    def fit_all():
+        return [
+            peer_fit(table.cut(rows, seed).x, params, seed, stack) for params, rows, seed in cases
+        ]
+
+    runs = [measure(fit_all) for _ in range(repeats)]
+    seconds = [
+        [f.seconds if stack == "cuml-loop" else f.cpu_seconds for f in r.value] for r in runs
+    ]
+    return {
+        "seconds_per_fit": _spread(np.mean(seconds, axis=1)),
+        "each_fit": seconds[0],
+        "peak_mb": max(run.peak_mb for run in runs),
+        **_quality(table, cases, runs[0].value),
+    }

@@ -1,0 +1,173 @@
+"""Large tables, killed runs and Dask workers."""
+
+import itertools
+import multiprocessing
+import os
+import random
+import signal
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import starfold_gpu as starfold
+from bench.identity import first_difference
+from bench.measure import SMALL, measure, warm_up
+from bench.peers import peer_fit
+from bench.record import in_parallel, run_parts
+from bench.synthetic import survey
+from bench.tables import load_table, recovery
+from starfold_gpu.engines import cpu
+from starfold_gpu.fitting import fits, prepared
+
+SETTING = starfold.Params(min_cluster_size=50, min_samples=10)
+STAGES = {
+    "neighbours": (prepared, "_find_neighbours"),
+    "start": (prepared, "find_starts"),
+    "layout": (fits, "lay_out"),
+    "tree": (fits, "span_layouts"),
+    "groups": (fits, "_finish"),
+}
+
+
+def _one_fit(rows: int, columns: int) -> dict:
+    (x, classes), seconds = survey(rows, columns), Counter()
+
+    def timed(name, function):
+        def call(*arguments):
+            began, outcome = time.perf_counter(), function(*arguments)
+            seconds[name] += time.perf_counter() - began
+            return outcome
+
+        return call
+
+    with ExitStack() as stack:
+        for name, place in STAGES.items():
+            stack.enter_context(mock.patch.object(*place, timed(name, getattr(*place))))
+        run = measure(starfold.fit, x, SETTING, engine="cpu")
+    radii = np.linalg.norm(run.value.embedding - np.median(run.value.embedding, axis=0), axis=1)
+    found = {
+        **seconds,
+        "total": run.seconds,
+        "peak_mb": run.peak_mb,
+        "recall": run.value.neighbour_recall,
+        "recovery": recovery(run.value.labels, classes),
+        "farthest_over_99th_percentile": float(radii.max() / np.percentile(radii, 99)),
+    }
+    return {name: round(value, 3) for name, value in found.items()}
+
+
+def one_fit_by_stage():
+    warm_up()
+    sizes = itertools.product((5, 8, 64), (10**4, 10**5, 10**6))
+    return {f"{rows:,} x {columns}": str(_one_fit(rows, columns)) for columns, rows in sizes}
+
+
+def beside_the_fastest_stack():
+    """CPU seconds on 100,000 x 8. Ours include the neighbours, and the peer's do not."""
+    x, classes = survey(10**5, 8)
+    peer_fit(x[:300], SETTING, 0, "fastest")
+    starfold.fit(x[:300], SETTING)
+    peer, ours = peer_fit(x, SETTING, 0, "fastest"), measure(starfold.fit, x, SETTING, n_jobs=1)
+    both = {"fastest": (peer, peer), "cpu": (ours, ours.value)}
+    return {
+        name: [run.cpu_seconds, recovery(fit.labels, classes)] for name, (run, fit) in both.items()
+    }
+
+
+def sdss():
+    x, classes = load_table("sdss")
+    warm_up()
+    run = measure(starfold.recover, x, engine="cpu")
+    found = {"recovery": recovery(run.value.labels, classes), "result": repr(run.value)}
+    return found | {
+        "fits": run.value.provenance["fits_made"],
+        "seconds": run.seconds,
+        "peak_mb": run.peak_mb,
+    }
+
+
+def _gaia_recovery(stack: str) -> float:
+    x, classes = load_table("gaia")
+    if stack == "cpu":
+        return recovery(starfold.fit(x, SETTING, periodic={0: 0}).labels, classes)
+    return recovery(peer_fit(x, SETTING, 0, stack).labels, classes)
+
+
+def gaia():
+    stacks = "reference", "fastest", "cpu"
+    return dict(zip(stacks, in_parallel(_gaia_recovery, stacks), strict=True))
+
+
+def _doomed_run(x, folder: str, fits_before: int, in_a_write: bool, done) -> None:
+    """Dies by SIGKILL after so many fits, or in the first write after them."""
+    start_batch, fsync = fits._start_batch, os.fsync
+
+    def die_if(due: bool) -> None:
+        if due and done.value >= fits_before:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def counting(engine, prepared, batch, *rest):
+        die_if(not in_a_write)
+        done.value += len(batch)
+        return start_batch(engine, prepared, batch, *rest)
+
+    fits._start_batch, os.fsync = counting, lambda file: (die_if(in_a_write), fsync(file))
+    starfold.recover(x, config=SMALL, checkpoint=folder, engine="cpu", n_jobs=1)
+
+
+def killed_runs():
+    """The table is small, so its batches are cut to what a large table's would hold."""
+    x, generator, processes = (
+        survey(300, 4, 3).x,
+        random.Random(0),
+        multiprocessing.get_context("fork"),
+    )
+    cpu.BUSY_ROWS, found = 1, Counter()
+    whole = starfold.recover(x, config=SMALL, engine="cpu")
+    total = whole.provenance["fits_made"]
+    for number in range(20):
+        with tempfile.TemporaryDirectory() as folder:
+            done = processes.Value("i")
+            doom = x, folder, generator.randrange(1, total), number % 2, done
+            (process := processes.Process(target=_doomed_run, args=doom)).start()
+            process.join()
+            found["killed"] += process.exitcode == -signal.SIGKILL
+            found["left half a file"] += any(Path(folder).glob("*.tmp"))
+            resumed = starfold.recover(x, config=SMALL, checkpoint=folder, engine="cpu")
+        found["equal bits"] += first_difference(whole, resumed) is None
+        found["most fits redone"] = max(
+            found["most fits redone"], done.value + resumed.provenance["fits_made"] - total
+        )
+    return {**found, "fits in a run": total}
+
+
+def dask():
+    """A default run on digits, in one thread here and on two workers of one thread."""
+    from distributed import Client
+
+    x, options = load_table("digits").x, {"engine": "cpu", "n_jobs": 1}
+    warm_up()
+    alone = measure(starfold.recover, x, **options)
+    with Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as client:
+        client.run(warm_up)
+        spread = measure(starfold.recover, x, client=client, **options)
+    return {
+        "speed-up": alone.seconds / spread.seconds,
+        "seconds": spread.seconds,
+        "scheduler and transfers": spread.value.provenance["dask"]["seconds"]["overhead"]
+        / spread.seconds,
+        "difference": first_difference(alone.value, spread.value),
+    }
+
+
+if __name__ == "__main__":
+    run_parts(
+        "scale", __doc__, one_fit_by_stage, beside_the_fastest_stack, sdss, gaia, killed_runs, dask
+    )
