@@ -76,7 +76,7 @@ def _ratio(rows: dict, name: str) -> float:
 
 def as_markdown(found: dict, absent: dict) -> str:
     lines = [
-        "| Table | Contender | Seconds a fit (range) | Times cpu's | Peak MB | Trustworthiness | Recovery |",
+        "| Table | Contender | Seconds a fit (range) | Times cpu's | Peak MB | Trust | Recovery |",
         "|---" * 7 + "|",
     ]
     for table, rows in found.items():

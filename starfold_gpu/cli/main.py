@@ -35,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(json.dumps(outcome.data, indent=1, allow_nan=False))
         elif not options.quiet:
             print(outcome.text)
+    except BrokenPipeError:  # as with `| head`
+        return FAILED
     except _EXPECTED as error:
         return _complain(str(error), REFUSED)
     except Exception as error:
