@@ -99,6 +99,7 @@ template <class T> INLINE void store_rows(CArray<T, 2> table, Index i, CArray<T,
 #pragma unroll
   for (int axis = 0; axis < values.shape.extents[0]; ++axis) table._slicing(i)[axis] = values[axis];
 }
+template <class T> INLINE void prefetch(CArray<T, 2>, Index) {}
 
 INLINE void atomic_add(CArray<Index, 1> array, Index i, Index value) {
   atomicAdd(reinterpret_cast<unsigned long long*>(&array[i]), (unsigned long long)value);

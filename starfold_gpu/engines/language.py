@@ -78,6 +78,7 @@ store: Any = Builtin("store")  # (array, first, values)
 # It may read up to three values past a row's end, so the table's last row must be spare.
 gather_rows: Any = Builtin("gather_rows")
 store_rows: Any = Builtin("store_rows")  # (table, first, values): table[first + lane, axis]
+prefetch: Any = Builtin("prefetch")  # (table, row): a hint to the CPU's cache; nothing on a GPU
 
 # (array, index, value), on int64 alone: the order of threads then cannot change the outcome.
 atomic_add: Any = Builtin("atomic_add")

@@ -193,6 +193,17 @@ def _store_rows(_: Any, table: View, first: Any, columns: View) -> Any:
     return types.none(table, types.int64, columns), generate
 
 
+@intrinsic
+def _prefetch(_: Any, table: View, row: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> None:
+        address = builder.bitcast(_locate(builder, values[0], [values[1]])[0], cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+        hint = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(hint, [address, INT32(0), INT32(3), INT32(1)])  # to read, and keep, as data
+
+    return types.none(table, types.int64), generate
+
+
 def _atomic(operation: str) -> Any:
     @intrinsic
     def atomic(_: Any, view: Any, index: Any, value: Any) -> Any:
@@ -232,6 +243,7 @@ BUILTINS = {
     "store": _store,
     "gather_rows": _gather_rows,
     "store_rows": _store_rows,
+    "prefetch": _prefetch,
     "atomic_add": _atomic("add"),
     "atomic_min": _atomic("min"),
 }

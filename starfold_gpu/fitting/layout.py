@@ -21,6 +21,7 @@ from starfold_gpu.engines.language import (
     F32,
     I32,
     I64,
+    LANES,
     Array,
     Lanes,
     device_function,
@@ -33,6 +34,7 @@ from starfold_gpu.engines.language import (
     kernel,
     load,
     local,
+    prefetch,
     round_up,
     store,
     store_rows,
@@ -50,6 +52,7 @@ FASTEST_PACE = np.float32(2)
 START_SPREAD = np.float32(2.9)  # the deviation of UMAP's start, uniform on [0, 10]
 START_EDGE = np.float32(10)
 JITTER = 2e-3
+CACHED_VALUES = 2**16  # a larger layout is fetched ahead, as it no longer stays in a CPU's cache
 _SLOT_STREAM, _SHIFT_STREAM, _JITTER_STREAM = 0, 1, 2
 
 
@@ -163,6 +166,12 @@ def _load_point(point: Array, by_axis: Array, first: int) -> None:
 
 
 @device_function
+def _fetch_next_strip(by_seat: Array, neighbours: Array, first: int) -> None:
+    for lane in range(LANES):
+        prefetch(by_seat, neighbours[min(first + LANES, neighbours.shape[0] - LANES) + lane])
+
+
+@device_function
 def _take_step(
     own: Array, neighbour: Array, by_axis: Array, seat: int, rate: Lanes, curve: Curve
 ) -> None:
@@ -191,6 +200,8 @@ def run_epoch(step: int, fit: int, first: int, schedule: Schedule, positions: Po
     home = first if first < schedule.rows else first % schedule.rows
     for pull in range(PULLS):
         slot = (step * PULLS + pull) & (SLOTS - 1)
+        if schedule.rows * DIMS > CACHED_VALUES:
+            _fetch_next_strip(positions.by_seat[fit, now], schedule.slots[fit, slot], first)
         gather_rows(neighbour, positions.by_seat[fit, now], schedule.slots[fit, slot], first)
         seat = home + schedule.shifts[fit, step, pull]
         seat = seat if seat < schedule.rows else seat - schedule.rows

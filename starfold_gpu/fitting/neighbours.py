@@ -9,7 +9,9 @@ from starfold_gpu.engines.language import (
     F32,
     I32,
     I64,
+    LANES,
     Array,
+    Lanes,
     any_lane,
     device_function,
     each_lane,
@@ -20,7 +22,7 @@ from starfold_gpu.engines.language import (
     in_lane,
     kernel,
     lane_numbers,
-    local,
+    load,
     round_up,
     where,
 )
@@ -30,7 +32,6 @@ from starfold_gpu.fitting.tree import (
     Trees,
     advance,
     box_distance,
-    leaf_distances,
     node_at,
 )
 
@@ -98,6 +99,23 @@ def _replace_largest(heap: Array, key: int) -> None:
     heap[parent] = key
 
 
+@device_function
+def _distances(points: Array, first: int, queries: Array, seat: int) -> Lanes:
+    total = each_lane(f32(0))
+    for axis in range(points.shape[0]):
+        delta = load(points[axis], first) - queries[axis, seat]
+        total = fma(delta, delta, total)
+    return total
+
+
+@device_function
+def _offer(heap: Array, distance: float, row: int, own_row: int) -> float:
+    """Returns the new reach: the distance that a row must now be within."""
+    if make_key(distance, row) < heap[0] and row != own_row:
+        _replace_largest(heap, make_key(distance, row))
+    return key_value(heap[0])
+
+
 @kernel(lanes=LEAF)
 def collect_nearest(
     entry: int,
@@ -108,28 +126,28 @@ def collect_nearest(
     leaves: int,
     heaps: Annotated[I64, "entry query rank"],
 ) -> None:
+    """Lanes are queries during the walk. At a leaf, which few of them want, they are its points."""
     points, home = queries.points[entry], i64(queries.homes[entry, first])
     reach = where(lane_numbers() + first < queries.size, FAR, f32(-1))
-    distances = local(LEAF, each_lane(f32(0)))
     turn, height = 0, 0
     while turn < leaves:
         node = node_at(trees, home, turn, height)
-        wanted = any_lane(box_distance(trees, entry, node, points, first) <= reach)
-        if wanted and height == 0:
-            start = leaf_distances(trees, entry, node, points, first, distances)
-            for member in range(LEAF):
-                near = distances[member] <= reach
+        waiting = box_distance(trees, entry, node, points, first) <= reach
+        wanted, start = any_lane(waiting), (node - trees.leaves) * LEAF
+        while height == 0 and any_lane(waiting):
+            lane = first_lane(waiting)
+            waiting = waiting & (lane_numbers() != lane)
+            query = i64(queries.rows[entry, first + lane])
+            heap, own_reach = heaps[entry, query], key_value(heaps[entry, query, 0])
+            for place in range(start, start + LEAF, LANES):
+                distances = _distances(trees.points[entry], place, points, first + lane)
+                near = (distances <= own_reach) & (lane_numbers() + place < trees.size)
                 while any_lane(near):
-                    lane = first_lane(near)
-                    near = near & (lane_numbers() != lane)
-                    query, row = (
-                        queries.rows[entry, first + lane],
-                        trees.rows[entry, start + member],
-                    )
-                    heap, key = heaps[entry, query], make_key(in_lane(distances[member], lane), row)
-                    if key < heap[0] and not (skip_own_row and row == query):
-                        _replace_largest(heap, key)
-                        reach = where(lane_numbers() == lane, key_value(heap[0]), reach)
+                    member = first_lane(near)
+                    near = near & (lane_numbers() != member)
+                    row, own_row = trees.rows[entry, place + member], query if skip_own_row else -1
+                    own_reach = _offer(heap, in_lane(distances, member), row, own_row)
+                    reach = where(lane_numbers() == lane, own_reach, reach)
         turn, height = advance(turn, height, wanted)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.engines.language import F32, f32, kernel, load, round_up, store
+from starfold_gpu.engines.language import F32, f32, kernel, load, prefetch, round_up, store
 from starfold_gpu.fitting.algebra import WIDTH, moments, multiply, orthonormalise, split
 from starfold_gpu.fitting.arithmetic import key_row, uniform
 from starfold_gpu.fitting.graph import Graphs
@@ -19,6 +19,7 @@ POWER_ROUNDS = 6
 SMOOTHING_ROUNDS = 6
 STEPS_PER_ROUND = 10  # even, so that a round ends in the buffer it began in
 OUTLIER = np.float32(10)  # scaled values are cut here, lest one row claim a principal axis
+LOOK_AHEAD = 3  # rows
 NOISE = 1e-3  # seeds the axes beyond the table's rank
 
 
@@ -60,7 +61,9 @@ def smooth(
     row, axis = split(item, even.shape[2])
     reach = min(START_REACH, graphs.outgoing.shape[2])
     total = load(before[row], axis) * f32(reach)
+    ahead = min(row + LOOK_AHEAD, even.shape[1] - 1)
     for rank in range(reach):
+        prefetch(before, key_row(graphs.outgoing[subset, ahead, rank]))
         total += load(before[key_row(graphs.outgoing[subset, row, rank])], axis)
     store(after[row], axis, total / f32(2 * reach))
 

@@ -70,7 +70,8 @@ def gaps(result: Result, ax: Any = None) -> Any:
     stages = ("search", "fresh", "confirmed")[: 3 if confirmed else 2]
     ax.set_xticks(range(len(stages)), stages)
     ax.axhline(0, color=GREY, linewidth=1, linestyle="--")
-    _legend(ax)
+    ax.margins(y=0.2)
+    ax.legend(frameon=False, fontsize="small", loc="upper left", ncols=2)
     return ax
 
 

@@ -12,6 +12,7 @@ from starfold_gpu.tables.names import find_column
 
 MOST_POINTS = 60_000
 NUMBERED_GROUPS = 20
+NUMBER_ROOM = 0.045  # of a figure's width, kept clear around each number
 TAIL = 0.2  # percent of the rows on each side that may fall outside a figure
 
 
@@ -33,11 +34,14 @@ def _by_group(ax: Any, result: Result, rows: np.ndarray, points: np.ndarray) -> 
 
     labels, colours = result.labels[rows], to_rgba_array([*PALETTE, LIGHT_GREY])
     _scatter(ax, points, len(rows), c=colours[np.where(labels < 0, -1, labels % len(PALETTE))])
-    halo = [withStroke(linewidth=2.5, foreground="white")]
+    halo, taken = [withStroke(linewidth=2.5, foreground="white")], list[np.ndarray]()
+    room = NUMBER_ROOM * np.ptp(np.percentile(points, (TAIL, 100 - TAIL), axis=0), axis=0)
     for group in largest_groups(result, NUMBERED_GROUPS):
         if (own := labels == group).any():
             place = np.median(points[own], axis=0)
-            ax.annotate(str(group), place, ha="center", va="center", size=8, path_effects=halo)
+            if all((abs(place - other) > room).any() for other in taken):
+                ax.annotate(str(group), place, ha="center", va="center", size=8, path_effects=halo)
+                taken.append(place)
 
 
 def _map(result: Result, ax: Any, title: str) -> tuple[Any, np.ndarray, np.ndarray]:

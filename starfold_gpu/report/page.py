@@ -101,7 +101,7 @@ def _evidence_panels(result: Result) -> list[Panel]:
             result.n_groups,
             plots.recurrence,
             "A group's best overlap with a cluster of each refit: 1 if it comes back whole. "
-            "Under about 0.5 it dissolves or merges. Bars span 5% to 95% of the refits.",
+            "Under about 0.5 it dissolves or merges. Any bars span 5% to 95% of the refits.",
         ),
         (
             not result.null.skipped_reason,

@@ -94,7 +94,7 @@ def figures(result: "Result") -> list[Figure]:
         errors = confirmed.agreement_se, confirmed.coverage_se, confirmed.modularity_se
         shown = [_ranged(gap, confirmed.gap_interval)]
         shown += [
-            f"{value:.2f} +/- {error:.2f}" for value, error in zip(parts, errors, strict=True)
+            f"{value:.2f} +/- {error:.3f}" for value, error in zip(parts, errors, strict=True)
         ]
     gap_reading = read_gap(gap) if result.gap_family else "no copy was scored: this is the score"
     found = [
