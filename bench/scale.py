@@ -1,4 +1,4 @@
-"""Large tables, killed runs and Dask workers."""
+"""What large tables, a second look, a kill and Dask workers cost."""
 
 import itertools
 import multiprocessing
@@ -19,7 +19,7 @@ from bench.identity import first_difference
 from bench.measure import SMALL, measure, warm_up
 from bench.peers import peer_fit
 from bench.record import in_parallel, run_parts
-from bench.synthetic import survey
+from bench.synthetic import along_an_axis, survey
 from bench.tables import load_table, recovery
 from starfold_gpu.engines import cpu
 from starfold_gpu.fitting import fits, prepared
@@ -77,6 +77,15 @@ def beside_the_fastest_stack():
     return {
         name: [run.cpu_seconds, recovery(fit.labels, classes)] for name, (run, fit) in both.items()
     }
+
+
+def second_look():
+    """A default run's seconds over those without its second look, on two blobs along a column."""
+    warm_up()
+    results = [starfold.recover(along_an_axis(seed).x, random_state=seed) for seed in range(3)]
+    totals = np.array([result.provenance["stage_seconds"]["total"] for result in results])
+    added = [result.search.seconds - result.search.first_look.seconds for result in results]
+    return (totals / (totals - added)).round(2).tolist()
 
 
 def sdss():
@@ -169,5 +178,13 @@ def dask():
 
 if __name__ == "__main__":
     run_parts(
-        "scale", __doc__, one_fit_by_stage, beside_the_fastest_stack, sdss, gaia, killed_runs, dask
+        "scale",
+        __doc__,
+        one_fit_by_stage,
+        beside_the_fastest_stack,
+        second_look,
+        sdss,
+        gaia,
+        killed_runs,
+        dask,
     )
