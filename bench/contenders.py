@@ -7,7 +7,7 @@ import numpy as np
 
 import starfold_gpu as starfold
 from bench.measure import measure, warm_up
-from bench.peers import peer_fit
+from bench.peers import peer_fit, standardised
 from bench.tables import Table, recovery
 from starfold_gpu.fitting import fits
 
@@ -26,13 +26,19 @@ def _spread(values) -> list[float]:
     return np.percentile(values, (50, 0, 100)).tolist()
 
 
-def _quality(table: Table, cases: list[Case], found: list) -> dict:
-    from bench.quality import trust
+def _trust(x: np.ndarray, embedding: np.ndarray) -> float:
+    """At 15 neighbours. It is quadratic, so on a seeded sample of the rows."""
+    from sklearn.manifold import trustworthiness
 
+    rows = np.random.default_rng(0).permutation(len(x))[:TRUST_ROWS]
+    return float(trustworthiness(standardised(x)[rows], embedding[rows], n_neighbors=15))
+
+
+def _quality(table: Table, cases: list[Case], found: list) -> dict:
     pairs = [(table.cut(case.rows, case.seed), fit) for case, fit in zip(cases, found, strict=True)]
     recoveries = [recovery(f.labels, own.classes) for own, f in pairs if own.classes is not None]
     return {
-        "trustworthiness": np.mean([trust(own.x, f.embedding, TRUST_ROWS) for own, f in pairs]),
+        "trustworthiness": np.mean([_trust(own.x, f.embedding) for own, f in pairs]),
         "recovery": np.mean(recoveries) if recoveries else None,
     }
 

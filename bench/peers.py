@@ -5,8 +5,6 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import StandardScaler
 
 from starfold_gpu import Params
 
@@ -23,6 +21,8 @@ class PeerFit(NamedTuple):
 
 
 def standardised(x: np.ndarray) -> np.ndarray:
+    from sklearn.preprocessing import StandardScaler
+
     return StandardScaler().fit_transform(x).astype(np.float32)
 
 
@@ -44,6 +44,8 @@ def _libraries(stack: str):
 
 
 def peer_fit(x: np.ndarray, params: Params, seed: int, stack: str = "reference") -> PeerFit:
+    from sklearn.neighbors import NearestNeighbors
+
     (umap, umap_options), (hdbscan, hdbscan_options) = _libraries(stack)
     scaled = standardised(x)
     distances, indices = NearestNeighbors().fit(scaled).kneighbors(scaled, params.n_neighbors)

@@ -18,7 +18,7 @@ from tests.probes import split_keys
 
 @pytest.fixture
 def approximate(monkeypatch):
-    monkeypatch.setattr(descent, "FEWEST_ROWS", 100)
+    monkeypatch.setattr(descent, "LARGE_AND_WIDE", [(100, 13)])
 
 
 @pytest.mark.parametrize("neighbours", [15, 60])

@@ -46,7 +46,8 @@ from starfold_gpu.fitting.arithmetic import (
 from starfold_gpu.fitting.neighbours import find_nearest
 from starfold_gpu.fitting.tree import LEAF, Trees
 
-FEWEST_ROWS, FEWEST_COLUMNS = 200_000, 13  # below either, the exact search is about as quick
+# The (rows, columns) from which the descent is quicker than the exact search.
+LARGE_AND_WIDE = (200_000, 13), (15_000, 500)
 TILE, PIECE = 32, 16  # members; axes that are stored together
 LEAP_OCTAVES = 12
 SAMPLE = 512
@@ -67,7 +68,7 @@ class Lists(NamedTuple):
 
 
 def is_approximate(rows: int, columns: int) -> bool:
-    return rows >= FEWEST_ROWS and columns >= FEWEST_COLUMNS
+    return any(rows >= large and columns >= wide for large, wide in LARGE_AND_WIDE)
 
 
 @device_function
@@ -243,8 +244,8 @@ class _Descent:
         for (points, _), span in zip(wanted, self._spans, strict=True):
             engine.launch(store_pieces, (1, points.shape[1]), points, span.start, self._pieces)
             start = self._lists.keys[span].reshape(1, points.shape[1], self.length)
-            leaves = 1 << (self.length // 4).bit_length()
-            find_nearest(engine, trees, points, start, own=span.start == 0, leaves=leaves)
+            scope = (self.length // 4).bit_length()
+            find_nearest(engine, trees, points, start, own=span.start == 0, scope=scope)
 
     def run_round(self, turn: int) -> None:
         engine, lists = self._engine, self._lists

@@ -18,6 +18,7 @@ from starfold_gpu.engines.language import (
     f32,
     first_lane,
     fma,
+    i32,
     i64,
     in_lane,
     kernel,
@@ -29,11 +30,14 @@ from starfold_gpu.engines.language import (
 from starfold_gpu.fitting.arithmetic import FAR, NO_KEY, key_row, key_value, make_key
 from starfold_gpu.fitting.tree import (
     LEAF,
+    LEAF_BITS,
     Trees,
     advance,
     box_distance,
     node_at,
 )
+
+WHOLE_TREE = 30
 
 
 class Queries(NamedTuple):
@@ -123,17 +127,21 @@ def collect_nearest(
     trees: Trees,
     queries: Queries,
     skip_own_row: int,
-    leaves: int,
+    scope: int,
     heaps: Annotated[I64, "entry query rank"],
 ) -> None:
     """Lanes are queries during the walk. At a leaf, which few of them want, they are its points."""
     points, home = queries.points[entry], i64(queries.homes[entry, first])
     reach = where(lane_numbers() + first < queries.size, FAR, f32(-1))
+    last_full_leaf = max((trees.size >> (LEAF_BITS + scope) << scope) - 1, 0)
+    anchors = min(load(queries.homes[entry], first), i32(last_full_leaf))
     turn, height = 0, 0
-    while turn < leaves:
-        node = node_at(trees, home, turn, height)
-        waiting = box_distance(trees, entry, node, points, first) <= reach
-        wanted, start = any_lane(waiting), (node - trees.leaves) * LEAF
+    while turn < trees.leaves:
+        node, level = node_at(trees, home, turn, height), i32(max(height, scope))
+        leaf = (node << height) - trees.leaves
+        in_scope = anchors >> level == i32(leaf) >> level
+        waiting = in_scope & (box_distance(trees, entry, node, points, first) <= reach)
+        wanted, start = any_lane(waiting), leaf * LEAF
         while height == 0 and any_lane(waiting):
             lane = first_lane(waiting)
             waiting = waiting & (lane_numbers() != lane)
@@ -152,12 +160,12 @@ def collect_nearest(
 
 
 def find_nearest(
-    engine: Engine, trees: Trees, points: Any, keys: Any, *, own: bool, leaves: int | None = None
+    engine: Engine, trees: Trees, points: Any, keys: Any, *, own: bool, scope: int = WHOLE_TREE
 ) -> None:
     """Fill `keys` (entry, query, rank) with the rows of `trees` nearest to each of `points`.
 
     `own` says that `points` are the trees' own, and that each is to be left out of its list.
-    With `leaves`, a power of two, only that many around each point's own are searched.
+    With `scope`, each point searches only the full subtree of that height that is nearest to it.
     """
     count, size, dims = points.shape
     seats = round_up(size, LEAF)
@@ -172,6 +180,5 @@ def find_nearest(
     )
     engine.launch(seat_queries, (count, seats), points, homes, queries)
     keys.fill(NO_KEY)
-    searched = min(leaves or trees.leaves, trees.leaves)
-    engine.launch(collect_nearest, (count, seats), trees, queries, own, searched, keys)
+    engine.launch(collect_nearest, (count, seats), trees, queries, own, scope, keys)
     engine.sort(keys)
