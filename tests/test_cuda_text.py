@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import struct
 import subprocess
 
 import numpy as np
@@ -18,19 +19,16 @@ def _cuda_tools():
 
 
 def assembler_report(kernel, dims, architecture):
-    from cupy.cuda import nvrtc
-
-    from starfold_gpu.engines.cuda_code import OPTIONS
+    from starfold_gpu.engines.cuda_code import run_nvrtc
     from starfold_gpu.engines.cuda_text import cuda_text
 
-    program = nvrtc.createProgram(cuda_text(kernel, dims), "kernel.cu", (), ())
-    try:
-        verbose = (f"-arch=sm_{architecture}", "--ptxas-options=-v", "--no-cache")
-        nvrtc.compileProgram(program, OPTIONS + verbose)
-        assert nvrtc.getCUBIN(program).startswith(b"\x7fELF")
-        return nvrtc.getProgramLog(program)
-    finally:
-        nvrtc.destroyProgram(program)
+    verbose = "--ptxas-options=-v", "--no-cache"
+    binary, report = run_nvrtc(cuda_text(kernel, dims), architecture, *verbose)
+    # A whole ELF file ends with a table of headers.
+    segments, sections = struct.unpack_from("<QQ", binary, 32)
+    sizes = struct.unpack_from("<4H", binary, 54)
+    assert len(binary) >= max(segments + sizes[0] * sizes[1], sections + sizes[2] * sizes[3])
+    return report
 
 
 @pytest.mark.parametrize("architecture", ["80", "90"])

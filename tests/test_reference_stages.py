@@ -205,7 +205,9 @@ def test_consensus(engine):
             consensus_budget_bytes=case.in_budget_bytes, consensus_check_rows=case.in_check_rows
         )
         size = case.in_min_cluster_size
-        params = starfold.Params(min_cluster_size=size, selection_method=case.in_method)
+        params = starfold.Params(
+            min_cluster_size=size, min_samples=1, selection_method=case.in_method
+        )
         found = check_consensus(
             engine, config, case.in_labels, case.in_world_labels, params, case.in_seed
         )

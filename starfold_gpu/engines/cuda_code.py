@@ -9,7 +9,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from cupy.cuda import compiler, nvrtc
+from cupy.cuda import nvrtc
 
 from starfold_gpu.engines.cuda_text import cuda_text
 from starfold_gpu.engines.language import Kernel
@@ -17,6 +17,19 @@ from starfold_gpu.progress import announce_compiling
 
 # No fused multiply-add but those written out: the CPU makes no others either.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true")
+
+
+def run_nvrtc(text: str, architecture: str, *more_options: str) -> tuple[bytes, str]:
+    """The machine code and the compiler's log. It needs no device."""
+    program = nvrtc.createProgram(text, "kernel.cu", (), ())
+    try:
+        nvrtc.compileProgram(program, (*OPTIONS, f"-arch=sm_{architecture}", *more_options))
+        # CuPy drops the last byte, a zero, as it would from a string. A file needs it.
+        return nvrtc.getCUBIN(program) + b"\0", nvrtc.getProgramLog(program)
+    except nvrtc.NVRTCError as error:
+        raise RuntimeError(f"{error}: {nvrtc.getProgramLog(program)}") from error
+    finally:
+        nvrtc.destroyProgram(program)
 
 
 def build_cubin(kernel: Kernel, dims: int, architecture: str) -> Path:
@@ -27,7 +40,7 @@ def build_cubin(kernel: Kernel, dims: int, architecture: str) -> Path:
     path = folder / f"starfold_{kernel.name}_{key.hexdigest()[:24]}.cubin"
     if not path.exists():
         announce_compiling()
-        binary, _ = compiler.compile_using_nvrtc(text, OPTIONS, arch=architecture)
+        binary, _ = run_nvrtc(text, architecture)
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:
             partial.write(binary)

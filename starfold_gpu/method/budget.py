@@ -72,8 +72,8 @@ def _refuse_beyond(
     if needed(rows) > free:
         fitting = bisect.bisect(range(1, rows), free, key=needed)
         raise MemoryError(
-            f"{rows:,} rows need about {needed(rows) / 2**30:,.1f} GiB of {memory}, and "
-            f"{free / 2**30:,.1f} GiB are free: about {fitting:,} rows would fit.{remedy}"
+            f"{rows:,} rows need about {needed(rows) / 2**20:,.0f} MiB of {memory}, and "
+            f"{free / 2**20:,.0f} MiB are free: about {fitting:,} rows would fit.{remedy}"
         )
 
 

@@ -31,11 +31,12 @@ def describe(result: "Result") -> dict[str, Any]:
     }
 
 
-def _column(values: np.ndarray, description: str, unit: str = "") -> Any:
+def _column(values: np.ndarray, description: str, unit: str = "", gaps: bool = False) -> Any:
+    """With `gaps` it is a masked column even if it has none, so that a script sees one type."""
     from astropy.table import Column, MaskedColumn
 
     values = np.ma.masked_invalid(values) if values.dtype.kind == "f" else values
-    kind = MaskedColumn if np.ma.is_masked(values) else Column
+    kind = MaskedColumn if gaps or np.ma.is_masked(values) else Column
     return kind(values, description=description, unit=unit or None)
 
 
@@ -63,7 +64,9 @@ def predicted_members(
     result: "Result", found: Prediction, ids: dict[str, np.ma.MaskedArray]
 ) -> Any:
     columns = {
-        "group": _column(np.ma.array(found.labels, mask=found.missing), "Group from 0; -1 is none"),
+        "group": _column(
+            np.ma.array(found.labels, mask=found.missing), "Group from 0; -1 is none", gaps=True
+        ),
         "share": _column(found.share, "Share of the votes for the label that won"),
         "distance": _column(found.distance, "Scaled distance to the nearest row of the run"),
         "far": _column(found.far, "Farther from the run's rows than they are from each other"),
@@ -89,7 +92,8 @@ def members(result: "Result") -> Any:
             LeftOut.MISSING_VALUE
         )
     columns = {
-        name: _column(by_input_row(result, own), words) for name, (own, words) in kept.items()
+        name: _column(by_input_row(result, own), words, gaps=True)
+        for name, (own, words) in kept.items()
     }
     columns["left_out"] = _column(_REASONS[reasons], "Why the row was not fitted")
     ids = result.ids
