@@ -86,6 +86,7 @@ def recurrence(result: Result, ax: Any = None) -> Any:
         _with_interval(
             ax, groups, worlds.group_recurrence, worlds.group_recurrence_band, color=BLUE
         )
+        ax.set_xlim(-0.5, max(result.n_groups, 1) - 0.5)
         ax.set_xticks(groups[:: 1 + result.n_groups // 16])
     else:
         ax.scatter(

@@ -13,6 +13,7 @@ from starfold_gpu.tables.names import find_column
 MOST_POINTS = 60_000
 NUMBERED_GROUPS = 20
 NUMBER_ROOM = 0.045  # of a figure's width, kept clear around each number
+COARSE_LEVELS = 40
 TAIL = 0.2  # percent of the rows on each side that may fall outside a figure
 
 
@@ -84,6 +85,15 @@ def telling_columns(result: Result) -> list[int]:
     return np.argsort(between, kind="stable")[::-1].tolist()
 
 
+def _spread_if_coarse(values: np.ndarray, seed: int) -> tuple[np.ndarray, str]:
+    """On a coarse grid, the last row drawn in a cell would hide all the others."""
+    levels = np.unique(values)
+    if not 1 < len(levels) <= min(COARSE_LEVELS, len(values) / 2):
+        return values, ""
+    jitter = np.random.default_rng(seed).uniform(-0.4, 0.4, len(values))
+    return values + jitter * np.diff(levels).min(), ", jittered"
+
+
 def groups_in_columns(
     result: Result, ax: Any = None, x: str | int | None = None, y: str | int | None = None
 ) -> Any:
@@ -94,9 +104,11 @@ def groups_in_columns(
     given = [find_column(key, names) if isinstance(key, str) else key for key in (x, y)]
     others = (index for index in telling_columns(result) if index not in given)
     pair = [next(others) if index is None else index for index in given]
+    rows = _shown_rows(result)
+    shown, notes = zip(*(_spread_if_coarse(result.table[rows, i], i) for i in pair), strict=True)
     titles = (f"{names[i]} [{units[i]}]" if units[i] else names[i] for i in pair)
-    ax, rows = labelled(ax, marked(result).capitalize(), *titles), _shown_rows(result)
-    points = result.table[rows][:, pair]
+    ax = labelled(ax, marked(result).capitalize(), *map(str.__add__, titles, notes))
+    points = np.column_stack(shown)
     _by_group(ax, result, rows, points)
     for limit, values in zip((ax.set_xlim, ax.set_ylim), points.T, strict=True):
         low, high = np.percentile(values, (TAIL, 100 - TAIL))

@@ -77,8 +77,9 @@ def marked(result: "Result", noun: str = "groups") -> str:
 
 def headline(result: "Result") -> str:
     fewest, most = result.worlds.count_interval
+    count = f"{result.n_groups:,} {marked(result)}" if result.n_groups else "No groups"
     return (
-        f"{result.n_groups:,} {marked(result)} ({fewest:,} to {most:,} in the refits) among "
+        f"{count} ({fewest:,} to {most:,} in the refits) among "
         f"{len(result.labels):,} rows; {(result.labels < 0).mean():.0%} of the rows are noise."
     )
 
