@@ -36,6 +36,7 @@ from starfold_gpu.engines.language import (
     local,
     prefetch,
     round_up,
+    sqrt,
     store,
     store_rows,
 )
@@ -51,6 +52,9 @@ SLOT_STRIDE = 25  # near SLOTS over the golden ratio squared: each epoch gets ne
 FASTEST_PACE = np.float32(2)
 START_SPREAD = np.float32(2.9)  # the deviation of UMAP's start, uniform on [0, 10]
 START_EDGE = np.float32(10)
+# Above these rows the start grows to keep its density: a large layout has too few epochs to
+# expand, and its groups would lie on each other.
+ROOMY_ROWS, WIDEST_START = 10_000, np.float32(5)
 JITTER = 2e-3
 CACHED_VALUES = 2**16  # a larger layout is fetched ahead, as it no longer stays in a CPU's cache
 _SLOT_STREAM, _SHIFT_STREAM, _JITTER_STREAM = 0, 1, 2
@@ -139,11 +143,12 @@ def take_seats(
     seating: Seating,
     positions: Positions,
 ) -> None:
-    row = seating.row_at[seat]
+    row, crowding = seating.row_at[seat], f32(starts.shape[1]) / f32(ROOMY_ROWS)
+    widening = min(sqrt(max(crowding, f32(1))), WIDEST_START)
     for axis in range(positions.by_seat.shape[3]):
         value = f32(0)
         if axis < components[fit]:
-            value = max(
+            value = widening * max(
                 -START_EDGE, min(START_SPREAD * starts[sources[fit], row, axis], START_EDGE)
             )
             value += f32(JITTER * (uniform(seeds[fit], _JITTER_STREAM + axis, row) - 0.5))
