@@ -24,6 +24,7 @@ def assembler_report(kernel, dims, architecture):
 
     verbose = "--ptxas-options=-v", "--no-cache"
     binary, report = run_nvrtc(cuda_text(kernel, dims), architecture, *verbose)
+    assert binary.startswith(b"\x7fELF")
     # A whole ELF file ends with a table of headers.
     segments, sections = struct.unpack_from("<QQ", binary, 32)
     sizes = struct.unpack_from("<4H", binary, 54)

@@ -22,7 +22,7 @@ def test_launches_split_among_threads(result, monkeypatch):
     assert np.array_equal(starfold.fit(blobs()[0], params, n_jobs=2).embedding, result.embedding)
 
 
-@pytest.mark.parametrize("memory", [2**22, 2**23, 2**33])
+@pytest.mark.parametrize("memory", [2_300_000, 2**22, 2**23, 2**33])
 def test_batch_sizes(result, memory):
     with emulated_gpu(memory=memory, fast=True):
         again = starfold.recover(blobs()[0], config=QUICK, engine="cupy")

@@ -19,13 +19,17 @@ def _small_fit(engine: str) -> FitResult:
     return fit(x, Params(min_cluster_size=50), engine=engine)
 
 
+def _count_groups(found: FitResult) -> tuple[bool, str]:
+    return found.n_groups == GROUPS, f"a small fit found {found.n_groups} of {GROUPS} groups"
+
+
 def _examine(engine: str, on_cpu: FitResult) -> tuple[bool, str]:
     try:
         found = _small_fit(engine)
     except Exception as error:  # whatever a broken GPU stack raises is the finding
         return False, f"a small fit failed ({type(error).__name__}: {error})"
     if engine == "cuml":  # its layouts are its own, so only its groups can be compared
-        return found.n_groups == GROUPS, f"a small fit found {found.n_groups} of {GROUPS} groups"
+        return _count_groups(found)
     parts = ("embedding", "labels", "strengths")
     if differing := [
         p for p in parts if getattr(found, p).tobytes() != getattr(on_cpu, p).tobytes()
@@ -40,12 +44,7 @@ def _examine(engine: str, on_cpu: FitResult) -> tuple[bool, str]:
 def execute(_: Namespace) -> Outcome:
     """It fails only if a GPU is there and the engine that "auto" would take cannot use it."""
     on_cpu = _small_fit("cpu")
-    findings = {
-        "cpu": (
-            on_cpu.n_groups == GROUPS,
-            f"a small fit found {on_cpu.n_groups} of {GROUPS} groups",
-        )
-    }
+    findings = {"cpu": _count_groups(on_cpu)}
     problems = {"cupy": diagnosis.cupy_problem(), "cuml": diagnosis.cuml_problem()}
     for engine, problem in problems.items():
         findings[engine] = (False, str(problem)) if problem else _examine(engine, on_cpu)

@@ -75,9 +75,11 @@ class Context:
         """The outcome of each job, from the journal if it is there. A job fits about `rows`."""
         keys = list(map(job_key, jobs))
         by_key = dict(zip(keys, jobs, strict=True))
+        key_of = {id(job): key for key, job in by_key.items()}  # a refit's values are hashed once
         if new := [job for key, job in by_key.items() if self.journal.find(key, kind) is None]:
             for batch, outcomes in self.crew.run(task, new, rows, self.journal.durable):
-                self.journal.add(dict(zip(map(job_key, batch), outcomes, strict=True)))
+                done = (key_of[id(job)] for job in batch)
+                self.journal.add(dict(zip(done, outcomes, strict=True)))
         return [self.journal.find(key, kind) for key in keys]  # type: ignore[misc]
 
     def score(

@@ -22,8 +22,7 @@ TASKS_PER_WORKER = 2  # so that a worker with quick fits takes more
 class _Report(NamedTuple):
     outcomes: Sequence[Any]
     fits: int
-    began: float
-    ended: float
+    seconds: float
     worker: str
     engine: str
 
@@ -53,7 +52,7 @@ class _Outpost(WorkerPlugin):
                 self._workshop = Workshop(engine, self._matrix)
             self._workshop.on_fits = fits.append
             outcomes, name = task(self._workshop, jobs), self._workshop.engine.name
-            return _Report(outcomes, sum(fits), began, time.perf_counter(), worker.address, name)
+            return _Report(outcomes, sum(fits), time.perf_counter() - began, worker.address, name)
 
 
 class _Errand:
@@ -86,7 +85,7 @@ class DaskCrew(Crew):
         try:
             for future in as_completed(futures, loop=self._client.loop):
                 report = future.result()
-                busy[report.worker] = busy.get(report.worker, 0.0) + report.ended - report.began
+                busy[report.worker] = busy.get(report.worker, 0.0) + report.seconds
                 self._engines[report.worker] = report.engine
                 self.workshop.on_fits(report.fits)
                 yield futures[future], report.outcomes

@@ -96,10 +96,12 @@ class Predictor:
     def _own_distances(self, table: Any, distinct: np.ndarray) -> np.ndarray:
         """From distinct rows to their nearest other one; evenly spaced ones if they are many."""
         engine, sample = self._engine, distinct[:: -(-len(distinct) // YARDSTICK_ROWS)]
-        points, queries = (
-            scale(engine, subsets_of(engine, table, [rows]), self._scalers)
-            for rows in (distinct, sample)
-        )
+
+        def scaled(rows: np.ndarray) -> Any:
+            return scale(engine, subsets_of(engine, table, [rows]), self._scalers)
+
+        repeats = len(distinct) < self._trees.size
+        trees = build_trees(engine, scaled(distinct)) if repeats else self._trees
         keys = engine.empty((1, len(sample), 2), np.int64)
-        find_nearest(engine, build_trees(engine, points), queries, keys, own=False)
+        find_nearest(engine, trees, scaled(sample), keys, own=False)
         return np.sqrt((engine.download(keys)[0, :, 1] >> 32).astype(np.int32).view(np.float32))

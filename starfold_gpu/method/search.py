@@ -65,6 +65,10 @@ class SearchResult:
     first_look: "SearchResult | None" = None  # the search that was blind, if this is the second
     origin: Origin | None = None
 
+    @property
+    def winning_trial(self) -> TrialRecord:
+        return self.trials[self.candidates[0].trial_number]
+
     def __repr__(self) -> str:
         trials = f"{len(self.trials)} trials, fresh gap {self.gap_selected:.2f}"
         return f"<SearchResult: {trials}, {self.selected}>"

@@ -22,7 +22,7 @@ def _legend(ax: Any) -> None:
 def _trials(ax: Any, result: Result, place: Callable[[TrialRecord], tuple[float, float]]) -> Any:
     search = result.search
     complete = [place(trial) for trial in search.trials if trial.state == "complete"]
-    winner = search.trials[search.candidates[0].trial_number]
+    winner = search.winning_trial
     ax.scatter(*np.transpose(complete), s=22, color=BLUE, alpha=0.6, linewidths=0, label="trials")
     ax.scatter(
         *place(search.trials[0]), s=70, marker="s", color=ORANGE, edgecolors="k", label="defaults"

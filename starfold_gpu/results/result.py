@@ -1,7 +1,5 @@
 """The result of a run."""
 
-import math
-import statistics
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +9,7 @@ from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.backends import BackendAgreement
 from starfold_gpu.method.calibration import NullEvidence
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.confirmation import Confirmation
+from starfold_gpu.method.confirmation import Confirmation, standard_error
 from starfold_gpu.method.consensus import ConsensusCheck
 from starfold_gpu.method.evaluation import Evaluation
 from starfold_gpu.method.evidence import WorldEvidence
@@ -140,7 +138,7 @@ def _default_within_noise(search: SearchResult) -> bool:
     differences = search.paired_differences
     if search.selected_is_default or len(differences) < 2:
         return False
-    noise = 2 * statistics.stdev(differences) / math.sqrt(len(differences))
+    noise = 2 * standard_error(differences)
     return abs(search.score_selected - search.score_default) <= noise
 
 

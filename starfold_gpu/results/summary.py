@@ -68,11 +68,10 @@ def _ranged(value: float, interval: tuple[float, float]) -> str:
     return f"{value:.2f} ({interval[0]:.2f} to {interval[1]:.2f})"
 
 
-def marked(result: "Result", noun: str = "groups") -> str:
+def marked(result: "Result") -> str:
     """Groups that the evidence does not carry say so wherever they are shown."""
-    return {"supported": "", "weak": "weakly supported ", "unsupported": "unsupported "}[
-        result.verdict
-    ] + noun
+    marks = {"supported": "", "weak": "weakly supported ", "unsupported": "unsupported "}
+    return f"{marks[result.verdict]}groups"
 
 
 def headline(result: "Result") -> str:
@@ -87,7 +86,7 @@ def headline(result: "Result") -> str:
 def figures(result: "Result") -> list[Figure]:
     """The numbers to judge a run by: confirmed ones if it has them, else the search's."""
     search, confirmed = result.search, result.confirmation
-    trial = search.trials[search.candidates[0].trial_number]
+    trial = search.winning_trial
     gap, parts = search.gap_selected, (trial.stability, trial.coverage, trial.modularity)
     shown = [f"{value:.2f}" for value in (gap, *parts)]
     if confirmed:
