@@ -88,6 +88,14 @@ def second_look():
     return (totals / (totals - added)).round(2).tolist()
 
 
+def no_second_look():
+    """What asking whether to look again adds to a default run on digits, which needs no look."""
+    warm_up()
+    x, configs = load_table("digits").x, [starfold.Config(second_look=on) for on in (True, False)]
+    asked, unasked = (measure(starfold.recover, x, config=config) for config in configs)
+    return {"ratio": asked.seconds / unasked.seconds, "looked": bool(asked.value.search.first_look)}
+
+
 def sdss():
     x, classes = load_table("sdss")
     warm_up()
@@ -183,6 +191,7 @@ if __name__ == "__main__":
         one_fit_by_stage,
         beside_the_fastest_stack,
         second_look,
+        no_second_look,
         sdss,
         gaia,
         killed_runs,
