@@ -39,7 +39,9 @@ from starfold_gpu.fitting.tree import (
 
 KEPT = 16
 BELOW_ALL, ABOVE_ALL = np.int32(-1), FAR.view(np.int32)
-LARGEST_LEAP = np.int32(3 << 22)  # about three times the squared radius: wide walks are dear
+LARGEST_LEAP = np.int32(6 << 22)  # about three times the squared radius: wide walks are dear
+FIRST_SLOPE = np.float32(0.6)  # of log squared radius on log count: 2 over the dimension
+GUESSES = 10  # walks, after which a bisection ensures the end
 
 
 @device_function
@@ -86,6 +88,35 @@ def _ranked_above(
     return smallest[KEPT - 1]
 
 
+@device_function
+def _log_ratio(count: Lanes, other: Lanes) -> Lanes:
+    """Roughly, and in the units of a float's bits."""
+    return f32(float_bits(f32(count)) - float_bits(f32(other)))
+
+
+@device_function
+def _high_rank(trees: Trees, fit: int, first: int, rank: Lanes, last_kept: Lanes) -> Lanes:
+    """Counts grow like a power of the radius, so the last two say where to count next."""
+    low, high = last_kept - i32(1), each_lane(ABOVE_ALL)
+    left = rank  # of the wanted distances, those above `low`
+    radius, count, slope = last_kept, each_lane(i32(KEPT)), each_lane(FIRST_SLOPE)
+    unsettled, walks = left > KEPT, 0
+    while any_lane(unsettled):
+        step = slope * _log_ratio(rank - i32(KEPT // 2), count)
+        guess = radius + i32(max(f32(-LARGEST_LEAP), min(step, f32(LARGEST_LEAP))))
+        middle = low + max(i32(1), min((high >> i32(1)) - (low >> i32(1)), LARGEST_LEAP))
+        probe = where((guess > low) & (guess < high), guess, middle) if walks < GUESSES else middle
+        found = _count_within(trees, fit, first, where(unsettled, probe, BELOW_ALL))
+        growth = _log_ratio(found, count)
+        slope = where(growth != f32(0), f32(probe - radius) / growth, f32(2) * slope)
+        radius, count, walks = probe, found, walks + 1
+        too_few = unsettled & (count < rank)
+        low, left = where(too_few, radius, low), where(too_few, rank - count, left)
+        high = where(count >= rank, radius, high)
+        unsettled = (left > KEPT) & (high - i32(1) > low)
+    return where(left > KEPT, high, _ranked_above(trees, fit, first, low, high, left))
+
+
 @kernel(lanes=LEAF)
 def select_core_distances(
     fit: int,
@@ -94,19 +125,10 @@ def select_core_distances(
     ranks: Annotated[I32, "entry"],
     cores: Annotated[F32, "entry place"],
 ) -> None:
-    rank, low, high = each_lane(ranks[fit]), each_lane(BELOW_ALL), each_lane(ABOVE_ALL)
-    core = _ranked_above(trees, fit, first, low, high, rank)
+    rank = each_lane(ranks[fit])
+    core = _ranked_above(trees, fit, first, each_lane(BELOW_ALL), each_lane(ABOVE_ALL), rank)
     if ranks[fit] > KEPT:
-        low, left = core - i32(1), rank  # `left` of the wanted distances lie above `low`
-        unsettled = left > KEPT
-        while any_lane(unsettled):
-            middle = low + max(i32(1), min((high >> i32(1)) - (low >> i32(1)), LARGEST_LEAP))
-            count = _count_within(trees, fit, first, where(unsettled, middle, BELOW_ALL))
-            too_few = unsettled & (count < rank)
-            low, left = where(too_few, middle, low), where(too_few, rank - count, left)
-            high = where(count >= rank, middle, high)
-            unsettled = (left > KEPT) & (high - i32(1) > low)
-        core = where(left > KEPT, high, _ranked_above(trees, fit, first, low, high, left))
+        core = _high_rank(trees, fit, first, rank, core)
     store(cores[fit], first, bits_float(core))
 
 

@@ -9,6 +9,7 @@ from starfold_gpu.engines.language import (
     F32,
     I32,
     LANES,
+    Array,
     Lanes,
     any_lane,
     atomic_min,
@@ -22,7 +23,7 @@ from starfold_gpu.engines.language import (
     local,
     where,
 )
-from starfold_gpu.fitting.arithmetic import NO_KEY, key_value, make_key
+from starfold_gpu.fitting.arithmetic import INFINITY, NO_KEY, key_value, make_key
 from starfold_gpu.fitting.boruvka import Forest, SpanningTree, span
 from starfold_gpu.fitting.core_distances import core_distances
 from starfold_gpu.fitting.tree import (
@@ -35,6 +36,8 @@ from starfold_gpu.fitting.tree import (
     leaf_distances,
     node_at,
 )
+
+NO_ROW = np.int32(2**31 - 1)
 
 
 class Territory(NamedTuple):
@@ -75,6 +78,25 @@ def _share_bounds(forest: Forest, fit: int, owners: Lanes, nearest: Lanes) -> La
     return bounds
 
 
+@device_function
+def _lightest_into(
+    trees: Trees, fit: int, node: int, first: int, cores: Array, owners: Array, bound: Lanes
+) -> Lanes:
+    """The key of the lightest foreign edge into a leaf, unless all lanes' are beyond `bound`."""
+    weights, lightest = local(LEAF, each_lane(f32(0))), each_lane(INFINITY)
+    start = leaf_distances(trees, fit, node, trees.points[fit], first, weights)
+    for member in range(LEAF):
+        weight = max(max(weights[member], load(cores, first)), cores[start + member])
+        weights[member] = where(load(owners, first) != owners[start + member], weight, INFINITY)
+        lightest = min(lightest, weights[member])
+    if not any_lane(lightest <= bound):
+        return each_lane(NO_KEY)
+    row = each_lane(NO_ROW)
+    for member in range(LEAF):
+        row = min(row, where(weights[member] == lightest, trees.rows[fit, start + member], NO_ROW))
+    return make_key(lightest, row)
+
+
 @kernel(lanes=LEAF)
 def find_foreign(
     fit: int,
@@ -84,7 +106,7 @@ def find_foreign(
     territory: Territory,
     forest: Forest,
 ) -> None:
-    points, distances = trees.points[fit], local(LEAF, each_lane(f32(0)))
+    points = trees.points[fit]
     core, owners = load(cores[fit], first), load(territory.owners[fit], first)
     nearest = each_lane(NO_KEY)
     bound = _share_bounds(forest, fit, owners, nearest)
@@ -100,13 +122,11 @@ def find_foreign(
                 hopeful & (box_distance(trees, fit, node, points, first) <= bound)
             )
         if wanted and height == 0:
-            leaf_distances(trees, fit, node, points, first, distances)
-            for member in range(LEAF):
-                weight = max(max(distances[member], core), cores[fit, start + member])
-                key = make_key(weight, trees.rows[fit, start + member])
-                foreign = owners != territory.owners[fit, start + member]
-                nearest = where(foreign, min(key, nearest), nearest)
-            if any_lane(key_value(nearest) < bound):
+            found = _lightest_into(
+                trees, fit, node, first, cores[fit], territory.owners[fit], bound
+            )
+            nearest = min(found, nearest)
+            if any_lane(key_value(found) < bound):
                 bound = _share_bounds(forest, fit, owners, nearest)
         turn, height = advance(turn, height, wanted)
     for lane in range(LANES):

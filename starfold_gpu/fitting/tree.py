@@ -23,6 +23,7 @@ from starfold_gpu.engines.language import (
     fma,
     kernel,
     load,
+    local,
     round_up,
     where,
 )
@@ -30,6 +31,7 @@ from starfold_gpu.fitting.arithmetic import INFINITY, rank_bits
 
 LEAF_BITS = 4
 LEAF = 1 << LEAF_BITS
+IN_REGISTERS = 4  # a leaf's points whose distances are summed at once
 AXIS_SAMPLE = 32  # points that choose a node's splitting axis
 
 
@@ -205,11 +207,15 @@ def leaf_distances(
 ) -> int:
     """Fill in the squared distance to each point of a leaf, and return the leaf's first place."""
     start = (node - trees.leaves) * LEAF
-    for member in range(LEAF):
-        distances[member] = each_lane(where(start + member < trees.size, f32(0), INFINITY))
-    for axis in range(queries.shape[0]):
-        query = load(queries[axis], first)
-        for member in range(LEAF):
-            delta = query - trees.points[entry, axis, start + member]
-            distances[member] = fma(delta, delta, distances[member])
+    totals = local(IN_REGISTERS, each_lane(f32(0)))
+    for place in range(start, start + LEAF, IN_REGISTERS):
+        for member in range(IN_REGISTERS):
+            totals[member] = each_lane(where(place + member < trees.size, f32(0), INFINITY))
+        for axis in range(queries.shape[0]):
+            query = load(queries[axis], first)
+            for member in range(IN_REGISTERS):
+                delta = query - trees.points[entry, axis, place + member]
+                totals[member] = fma(delta, delta, totals[member])
+        for member in range(IN_REGISTERS):
+            distances[place - start + member] = totals[member]
     return start
