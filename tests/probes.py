@@ -4,11 +4,11 @@ from typing import Annotated
 
 import numpy as np
 
-from starfold_gpu.engines.language import F32, F64, I32, I64, f32, f64, kernel, load, store
+from starfold_gpu.engines.language import F32, F64, I32, I64, f32, f64, in_lane, kernel, load, store
 from starfold_gpu.fitting.arithmetic import decay, key_row, log, normal, uniform
 from starfold_gpu.fitting.forces import attraction, load_curve, repulsion
-from starfold_gpu.fitting.fuzzy import Memberships, calibrate, edge_weight
-from starfold_gpu.fitting.graph import NO_EDGE, Graphs, edge_at, edge_count
+from starfold_gpu.fitting.fuzzy import Memberships, calibrate, edge_weights
+from starfold_gpu.fitting.graph import NO_EDGE, Graphs, edge_at, edge_count, edges_from
 from starfold_gpu.method.vote import vote
 
 
@@ -53,10 +53,12 @@ def _weigh_edges(
     _: int, row: int, graphs: Graphs, memberships: Memberships, dense: Annotated[F32, "row row"]
 ):
     reach = memberships.reach[0] + 0
-    for index in range(edge_count(graphs, 0, row, reach)):
-        key = edge_at(graphs, 0, row, reach, index)
-        if key != NO_EDGE:
-            dense[row, key_row(key)] += edge_weight(memberships, 0, row, key)
+    count = edge_count(graphs, 0, row, reach)
+    for index in range(count):
+        keys = edges_from(graphs, 0, row, reach, index, count)
+        if in_lane(keys, 0) != NO_EDGE:
+            weights = edge_weights(memberships, 0, row, keys)
+            dense[row, key_row(in_lane(keys, 0))] += in_lane(weights, 0)
 
 
 def fuzzy_weights(engine, graphs, n_neighbors):

@@ -75,7 +75,7 @@ local: Any = Builtin("local")  # (size, value): a private array of constant size
 load: Any = Builtin("load")  # (array, first): array[first + lane]
 store: Any = Builtin("store")  # (array, first, values)
 # (out, table, rows, first): out[axis] = table[rows[first + lane], axis], for a local `out`.
-# It may read up to three values past a row's end, so the table's last row must be spare.
+# In this and the next, the table's rows must be `row_width(axes)` long.
 gather_rows: Any = Builtin("gather_rows")
 store_rows: Any = Builtin("store_rows")  # (table, first, values): table[first + lane, axis]
 prefetch: Any = Builtin("prefetch")  # (table, row): a hint to the CPU's cache; nothing on a GPU
@@ -117,3 +117,8 @@ def kernel(*, lanes: int = 1) -> Callable[[Callable[..., None]], Kernel]:
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
+
+
+def row_width(axes: int) -> int:
+    """Rows of this length can be moved in aligned pieces."""
+    return 2 if axes <= 2 else round_up(axes, 4)

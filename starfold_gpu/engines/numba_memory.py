@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
 
+from starfold_gpu.engines.language import row_width
 from starfold_gpu.engines.numba_lanes import INT32, Vector, convert, extend, shuffle
 
 INT64 = ir.IntType(64)
@@ -132,12 +133,24 @@ def _store(_: Any, view: View, first: Any, vector: Vector) -> Any:
     return types.none(view, types.int64, vector), generate
 
 
-def _transpose(builder: Any, pieces: Sequence[Any]) -> list[Any]:
-    """From one short vector per lane to one vector of all lanes per position in the short ones.
+def _transpose_blocks(builder: Any, parts: Sequence[Any]) -> Sequence[Any]:
+    """De-interleave two or four vectors within blocks of four values: for four, a transposition.
 
-    Each round de-interleaves pairs of vectors within blocks of four values, which every SIMD
-    instruction set does in one cheap instruction.
+    Every SIMD instruction set does each of these shuffles in one cheap instruction.
     """
+    lanes = parts[0].type.count
+    evens = [block + pick for block in range(0, lanes, 4) for pick in (0, 2, lanes, lanes + 2)]
+    for _ in range(len(parts).bit_length() - 1):
+        parts = [
+            shuffle(builder, parts[i], parts[i + 1], [pick + parity for pick in evens])
+            for parity in (0, 1)
+            for i in range(0, len(parts), 2)
+        ]
+    return parts
+
+
+def _transpose(builder: Any, pieces: Sequence[Any]) -> Sequence[Any]:
+    """From one short vector per lane to one vector of all lanes per position in the short ones."""
     width = pieces[0].type.count
     per_block = 4 // width
     blocks = [pieces[i : i + per_block] for i in range(0, len(pieces), per_block)]
@@ -145,15 +158,7 @@ def _transpose(builder: Any, pieces: Sequence[Any]) -> list[Any]:
         _concatenate(builder, [piece for block in blocks[part::width] for piece in block])
         for part in range(width)
     ]
-    lanes = len(pieces)
-    evens = [block + pick for block in range(0, lanes, 4) for pick in (0, 2, lanes, lanes + 2)]
-    for _ in range(width.bit_length() - 1):
-        parts = [
-            shuffle(builder, parts[i], parts[i + 1], [pick + parity for pick in evens])
-            for parity in (0, 1)
-            for i in range(0, width, 2)
-        ]
-    return parts
+    return _transpose_blocks(builder, parts)
 
 
 @intrinsic
@@ -168,7 +173,7 @@ def _gather_rows(_: Any, out: View, table: View, rows: View, first: Any) -> Any:
             width = 4 if out.size - begin > 2 else 2
             pieces = []
             for row in starts:
-                offset = builder.add(builder.mul(row, INT64(out.size)), INT64(begin))
+                offset = builder.add(builder.mul(row, INT64(row_width(out.size))), INT64(begin))
                 span = _span(builder, values[1], [INT64(0), offset], width)
                 pieces.append(builder.load(span, align=4))
             for axis, vector in zip(
@@ -181,14 +186,16 @@ def _gather_rows(_: Any, out: View, table: View, rows: View, first: Any) -> Any:
 
 @intrinsic
 def _store_rows(_: Any, table: View, first: Any, columns: View) -> Any:
-    lanes, axes = columns.dtype.lanes, range(columns.size)
-
     def generate(_: Any, builder: Any, __: Any, values: Any) -> None:
-        vectors = [builder.load(_locate(builder, values[2], [INT64(axis)])[0]) for axis in axes]
-        joined = _concatenate(builder, vectors)
-        picks = [axis * lanes + lane for lane in range(lanes) for axis in axes]
-        span = _span(builder, values[0], [values[1]], len(picks))
-        builder.store(shuffle(builder, joined, joined, picks), span, align=4)
+        for begin in range(0, columns.size, 4):
+            axes = [INT64(min(begin + i, columns.size - 1)) for i in range(4)]
+            vectors = [builder.load(_locate(builder, values[2], [axis])[0]) for axis in axes]
+            parts, width = _transpose_blocks(builder, vectors), min(4, row_width(columns.size))
+            for lane in range(columns.dtype.lanes):
+                part, block = parts[lane % 4], lane - lane % 4
+                offset = INT64(lane * row_width(columns.size) + begin)
+                span = _span(builder, values[0], [values[1], offset], width)
+                builder.store(shuffle(builder, part, part, range(block, block + width)), span, 4)
 
     return types.none(table, types.int64, columns), generate
 

@@ -75,13 +75,13 @@ def uniform(seed: int, stream: int, index: int) -> float:
 
 
 @device_function
-def log(x: float) -> float:
+def log(x: Lanes) -> Lanes:
     """The natural logarithm of a float64 within float32's range, to 1e-13."""
     exponent = (i64(float_bits(f32(x * 1.4142135623730951))) >> 23) - 127
     mantissa = x / f64(bits_float((exponent + 127) << 23))
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    series = 0.0
-    for term in range(8):  # of 2 atanh(ratio)
+    series = 2.0 / 15.0 * ratio * ratio + 2.0 / 13.0
+    for term in range(2, 8):  # of 2 atanh(ratio)
         series = series * ratio * ratio + 2.0 / f64(15 - 2 * term)
     return f64(exponent) * 0.6931471805599453 + ratio * series
 
@@ -99,7 +99,7 @@ def normal(seed: int, stream: int, index: int) -> float:
 
 
 @device_function
-def decay(x: float) -> float:
+def decay(x: Lanes) -> Lanes:
     """exp(-x) for a float32 >= 0, to 3e-7 of the larger of it and 1e-3."""
     halvings = min(x, f32(80)) * f32(1.442695041)
     whole = i32(halvings + f32(0.5))

@@ -11,7 +11,7 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.fitting.boruvka import SpanningTree
 from starfold_gpu.fitting.fuzzy import calibrate
 from starfold_gpu.fitting.groups import by_size, cut_tree, sorted_edges
-from starfold_gpu.fitting.layout import PULLS, SLOTS, count_epochs, count_seats, lay_out
+from starfold_gpu.fitting.layout import lay_out, layout_bytes
 from starfold_gpu.fitting.library_fits import fit_with_library
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import Prepared
@@ -44,8 +44,7 @@ class FitError(ValueError):
 
 def fit_bytes(rows: int, components: int) -> int:
     """The device memory that one fit works in."""
-    per_seat = 4 * SLOTS + 28 * components + 64
-    return count_seats(rows) * per_seat + 4 * count_epochs(rows) * PULLS
+    return layout_bytes(rows, components) + rows * (12 * components + 64)
 
 
 def _refusal(params: Params, rows: int) -> FitError | None:

@@ -9,16 +9,27 @@ from starfold_gpu.engines.language import (
     F32,
     I32,
     I64,
+    LANES,
+    Array,
+    Lanes,
+    any_lane,
     device_function,
+    each_lane,
     f32,
     f64,
     i64,
+    in_lane,
     kernel,
+    load,
+    local,
+    round_up,
     sqrt,
+    where,
 )
 from starfold_gpu.fitting.arithmetic import decay, key_row, key_value, log, make_key
 from starfold_gpu.fitting.graph import NO_EDGE, Graphs
 
+ROWS_AT_ONCE = 8
 SMALLEST_BANDWIDTH = np.float32(1e-3)  # of a row's mean distance
 TOLERANCE = np.float32(1e-5)  # on a row's total membership
 
@@ -33,33 +44,43 @@ class Memberships(NamedTuple):
     last_key: Annotated[I64, "fit row"]
 
 
-@kernel()
-def calibrate_rows(fit: int, row: int, graphs: Graphs, memberships: Memberships) -> None:
+@device_function
+def _distances_at(lists: Array, first: int, rank: int) -> Lanes:
+    squared = local(LANES, f32(0))
+    for lane in range(LANES):
+        squared[lane] = key_value(lists[min(first + lane, lists.shape[0] - 1), rank])
+    return sqrt(load(squared, 0))
+
+
+@kernel(lanes=ROWS_AT_ONCE)
+def calibrate_rows(fit: int, first: int, graphs: Graphs, memberships: Memberships) -> None:
     """Find the rate at which a row's memberships sum to log2(n_neighbors)."""
-    keys, reach = graphs.outgoing[memberships.source[fit], row], i64(memberships.reach[fit])
-    nearest, mean = f32(0), f32(0)
+    lists, reach = graphs.outgoing[memberships.source[fit]], i64(memberships.reach[fit])
+    nearest, mean = each_lane(f32(0)), each_lane(f32(0))
     for rank in range(reach):
-        distance = sqrt(key_value(keys[rank]))
+        distance = _distances_at(lists, first, rank)
         mean += distance / f32(reach + 1)
-        if nearest == f32(0):
-            nearest = distance
+        nearest = where(nearest == f32(0), distance, nearest)
     target = f32(log(f64(reach + 1)) / log(2.0))
     steepest = f32(1) / max(SMALLEST_BANDWIDTH * mean, f32(1e-30))
     # The sum is log-convex in the rate, so Newton's steps from 0 rise to the root, never past it.
-    rate = f32(0)
+    rate = each_lane(f32(0))
     for _ in range(64):
-        total, slope = f32(0), f32(1e-30)
+        total, slope = each_lane(f32(0)), each_lane(f32(1e-30))
         for rank in range(reach):
-            excess = max(sqrt(key_value(keys[rank])) - nearest, f32(0))
+            excess = max(_distances_at(lists, first, rank) - nearest, f32(0))
             strength = decay(rate * excess)
             total += strength
             slope += strength * excess
-        if total - target < TOLERANCE or rate == steepest:
+        unsettled = (total - target >= TOLERANCE) & (rate < steepest)
+        if not any_lane(unsettled):
             break
-        rate = min(rate + f32(log(f64(total / target))) * total / slope, steepest)
-    memberships.nearest[fit, row] = nearest
-    memberships.rate[fit, row] = rate
-    memberships.last_key[fit, row] = keys[reach - 1]
+        stepped = rate + f32(log(f64(total / target))) * total / slope
+        rate = where(unsettled, min(stepped, steepest), rate)
+    for lane in range(min(LANES, lists.shape[0] - first)):
+        memberships.nearest[fit, first + lane] = in_lane(nearest, lane)
+        memberships.rate[fit, first + lane] = in_lane(rate, lane)
+        memberships.last_key[fit, first + lane] = lists[first + lane, reach - 1]
 
 
 def calibrate(
@@ -73,22 +94,29 @@ def calibrate(
         rate=engine.empty(grid, np.float32),
         last_key=engine.empty(grid, np.int64),
     )
-    engine.launch(calibrate_rows, grid, graphs, memberships)
+    engine.launch(calibrate_rows, (grid[0], round_up(grid[1], ROWS_AT_ONCE)), graphs, memberships)
     return memberships
 
 
 @device_function
-def _membership(memberships: Memberships, fit: int, row: int, key: int) -> float:
-    excess = max(sqrt(key_value(key)) - memberships.nearest[fit, row], f32(0))
-    strength = decay(memberships.rate[fit, row] * excess)
-    return strength * f32(key <= memberships.last_key[fit, row])
+def _gather(values: Array, rows: Lanes) -> Lanes:
+    found = local(LANES, values[0])
+    for lane in range(LANES):
+        found[lane] = values[in_lane(rows, lane)]
+    return load(found, 0)
 
 
 @device_function
-def edge_weight(memberships: Memberships, fit: int, row: int, key: int) -> float:
-    """The fuzzy union of the two directions of an edge."""
-    if key == NO_EDGE:
-        return f32(0)
-    out = _membership(memberships, fit, row, key)
-    back = _membership(memberships, fit, key_row(key), make_key(key_value(key), row))
-    return out + back - out * back
+def _membership(memberships: Memberships, fit: int, rows: Lanes, keys: Lanes) -> Lanes:
+    excess = max(sqrt(key_value(keys)) - _gather(memberships.nearest[fit], rows), f32(0))
+    strength = decay(_gather(memberships.rate[fit], rows) * excess)
+    return where(keys <= _gather(memberships.last_key[fit], rows), strength, f32(0))
+
+
+@device_function
+def edge_weights(memberships: Memberships, fit: int, row: int, keys: Lanes) -> Lanes:
+    """The fuzzy union of the two directions of each of a row's edges."""
+    edges = max(keys, i64(0))
+    out = _membership(memberships, fit, each_lane(row), edges)
+    back = _membership(memberships, fit, key_row(edges), make_key(key_value(edges), row))
+    return where(keys == NO_EDGE, f32(0), out + back - out * back)

@@ -9,7 +9,16 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.engines.language import I64, device_function, kernel
+from starfold_gpu.engines.language import (
+    I64,
+    LANES,
+    Lanes,
+    device_function,
+    i64,
+    kernel,
+    load,
+    local,
+)
 from starfold_gpu.fitting.arithmetic import first_at_least, key_row, key_value, make_key
 
 # An incoming edge packs (target, rank, source) into 63 bits.
@@ -76,6 +85,15 @@ def edge_at(graphs: Graphs, subset: int, row: int, reach: int, index: int) -> in
     source, rank = packed & (MAX_ROWS - 1), (packed >> ROW_BITS) & ((1 << RANK_BITS) - 1)
     key = make_key(key_value(graphs.outgoing[subset, source, rank]), source)
     return key if key > graphs.outgoing[subset, row, reach - 1] else NO_EDGE
+
+
+@device_function
+def edges_from(graphs: Graphs, subset: int, row: int, reach: int, first: int, count: int) -> Lanes:
+    """`edge_at` for an edge in each lane, and `NO_EDGE` from `count` on."""
+    keys = local(LANES, i64(NO_EDGE))
+    for lane in range(min(LANES, count - first)):
+        keys[lane] = edge_at(graphs, subset, row, reach, first + lane)
+    return load(keys, 0)
 
 
 @device_function

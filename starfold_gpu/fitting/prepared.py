@@ -10,9 +10,9 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import I32, kernel
 from starfold_gpu.fitting.descent import Wanted, descend, is_approximate
 from starfold_gpu.fitting.graph import Graphs, add_incoming_edges, empty_graphs, first_twin
-from starfold_gpu.fitting.layout import Seating, seat_rows
 from starfold_gpu.fitting.neighbours import find_nearest
 from starfold_gpu.fitting.scaling import Subsets, fit_scalers, scale
+from starfold_gpu.fitting.seats import Seating, seat_rows
 from starfold_gpu.fitting.start import START_REACH, find_starts, start_width
 from starfold_gpu.fitting.tree import build_trees
 
