@@ -53,14 +53,14 @@ def parameters(kernel: Kernel) -> dict[str, Parameter]:
     return dict(list(_annotated(kernel.function).items())[2 + kernel.stepped :])
 
 
-def _leaves(
-    declared: dict[str, Parameter], values: Sequence[Any]
-) -> Iterator[tuple[str, Any, Any]]:
-    for (name, parameter), value in zip(declared.items(), values, strict=True):
-        if isinstance(parameter, RecordParameter):
-            yield from _leaves(parameter.fields, value)
-        else:
-            yield name, parameter, value
+@functools.cache
+def _leaves(kernel: Kernel) -> list[tuple[str, Any]]:
+    """The parameters by name, with each record's fields in its place."""
+    groups = (
+        parameter.fields if isinstance(parameter, RecordParameter) else {name: parameter}
+        for name, parameter in parameters(kernel).items()
+    )
+    return [leaf for group in groups for leaf in group.items()]
 
 
 def flatten(kernel: Kernel, arguments: Sequence[Any]) -> list[Any]:
@@ -71,7 +71,8 @@ def flatten(kernel: Kernel, arguments: Sequence[Any]) -> list[Any]:
     """
     words: list[Any] = []
     extents: dict[str, int] = {}
-    for name, parameter, value in _leaves(parameters(kernel), arguments):
+    values = [value for own in arguments for value in (own if isinstance(own, tuple) else (own,))]
+    for (name, parameter), value in zip(_leaves(kernel), values, strict=True):
         if parameter is int:
             words.append(int(value))
             continue

@@ -16,12 +16,13 @@ from starfold_gpu.engines import binding
 from starfold_gpu.engines.engine import Engine, Job, Outcome, Shape
 from starfold_gpu.engines.host import free_host_bytes
 from starfold_gpu.engines.language import Kernel, round_up
-from starfold_gpu.engines.numba_code import compile_kernel
+from starfold_gpu.engines.numba_code import address, compile_kernel
 
 WORKING_BYTES = 256 * 2**20  # for each thread; larger jobs are shared among them
 HELD_BYTES = 128 * 2**20  # for each thread, in graphs and copies that wait their turn
 BUSY_ROWS = 50_000  # for each thread
 ITEMS_WORTH_A_BARRIER = 16_384  # below this, threads would mostly wait for each other's steps
+BYTES_WORTH_SPLITTING = 2**21  # a smaller job is done before its pieces are handed out
 PIECES_PER_THREAD = 4
 CACHE_LINE = 64
 
@@ -46,7 +47,7 @@ class CpuEngine(Engine):
     def __init__(self, n_jobs: int) -> None:
         super().__init__(n_jobs)
         self._stop = np.zeros(1, np.int32)
-        self._stop_address = self._stop.ctypes.data
+        self._stop_address = address(self._stop)
         self._compiled: dict[tuple[Kernel, int], Callable[..., None]] = {}
 
     def close(self, wait: bool) -> None:
@@ -56,8 +57,8 @@ class CpuEngine(Engine):
     def empty(self, shape: Shape, dtype: DTypeLike) -> np.ndarray:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         raw = np.empty(size + CACHE_LINE, np.uint8)
-        start = -raw.ctypes.data % CACHE_LINE  # so that a vector does not straddle two lines
-        return raw[start : start + size].view(dtype).reshape(shape)
+        start = -address(raw) % CACHE_LINE  # so that a vector does not straddle two lines
+        return np.ndarray(shape, dtype, raw, start)
 
     def upload(self, values: Any, dtype: DTypeLike) -> np.ndarray:
         return np.ascontiguousarray(values, dtype)
@@ -69,7 +70,9 @@ class CpuEngine(Engine):
         np.copyto(target, source)
 
     def sort(self, array: np.ndarray) -> None:
-        if array.size:
+        if not self._is_caller():
+            array.sort()
+        elif array.size:
             rows = array.reshape(-1, array.shape[-1])
             self._run_all(rows[slice(*span)].sort for span in _cut(len(rows), self._pieces()))
 
@@ -84,13 +87,15 @@ class CpuEngine(Engine):
         if (kernel, dims) not in self._compiled:
             self._run_all([partial(self._compile, kernel, dims)])
         flat = binding.flatten(kernel, arguments)
-        words = np.array([w if isinstance(w, int) else w.ctypes.data for w in flat], np.int64)
+        words = np.array([w if isinstance(w, int) else address(w) for w in flat], np.int64)
 
         def run(*block: tuple[int, int], _keep_alive: object = flat) -> None:
             self._compiled[kernel, dims](*block, words, self._stop_address)
 
         pieces = self._pieces()
-        if steps > 1 and (pieces == 1 or items < ITEMS_WORTH_A_BARRIER):
+        if not self._is_caller():
+            run((0, steps), (0, entries), (0, items))
+        elif steps > 1 and (pieces == 1 or items < ITEMS_WORTH_A_BARRIER):
             self._run_all(partial(run, (0, steps), e, (0, items)) for e in _cut(entries, entries))
         else:
             spans = _cut(items, -(-pieces // entries), kernel.lanes)
@@ -115,8 +120,8 @@ class CpuEngine(Engine):
         bytes_each: int,
     ) -> list[Outcome]:
         batches = [partial(work, jobs[i : i + 1]) for i in range(len(jobs))]
-        large = bytes_each > WORKING_BYTES
-        one_by_one = large or len(jobs) == 1  # each launch is then split among the threads
+        lone = len(jobs) == 1 and self.n_jobs > 1 and bytes_each > BYTES_WORTH_SPLITTING
+        one_by_one = lone or bytes_each > WORKING_BYTES  # each launch is split among the threads
         outcomes = [batch() for batch in batches] if one_by_one else self._run_all(batches)
         return list(itertools.chain.from_iterable(outcomes))
 

@@ -90,7 +90,7 @@ class DeviceFunction:
     function: Callable[..., Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     function: Callable[..., None]
     lanes: int

@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
@@ -37,6 +38,16 @@ def _run(steps: Any, entries: Any, items: Any, words: Any, stop_flag: int) -> No
                     _body(step, entry, item, *arguments)
                 else:
                     _body(entry, item, *arguments)
+
+
+@numba.njit(cache=True)
+def _first_byte(data: Any) -> int:
+    return data.ctypes.data
+
+
+def address(array: np.ndarray) -> int:
+    """`array.ctypes.data` at a third of the cost, which a small table pays at every launch."""
+    return _first_byte(np.frombuffer(array, np.uint8))
 
 
 def _numba_type(parameter: binding.Parameter) -> Any:
