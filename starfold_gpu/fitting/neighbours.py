@@ -34,6 +34,7 @@ from starfold_gpu.fitting.tree import (
     Trees,
     advance,
     box_distance,
+    coordinate_at,
     node_at,
 )
 
@@ -45,7 +46,7 @@ class Queries(NamedTuple):
 
     rows: Annotated[I32, "entry seat"]
     homes: Annotated[I32, "entry seat"]
-    points: Annotated[F32, "entry axis seat"]
+    points: Annotated[F32, "entry packet axis member"]
     size: int
 
 
@@ -87,8 +88,9 @@ def seat_queries(
     key = keys[entry, min(seat, queries.size - 1)]
     queries.rows[entry, seat] = key_row(key)
     queries.homes[entry, seat] = key >> 32
+    own = queries.points[entry, seat >> LEAF_BITS]
     for axis in range(points.shape[2]):
-        queries.points[entry, axis, seat] = points[entry, key_row(key), axis]
+        own[axis, seat & (LEAF - 1)] = points[entry, key_row(key), axis]
 
 
 @device_function
@@ -106,8 +108,10 @@ def _replace_largest(heap: Array, key: int) -> None:
 @device_function
 def _distances(points: Array, first: int, queries: Array, seat: int) -> Lanes:
     total = each_lane(f32(0))
-    for axis in range(points.shape[0]):
-        delta = load(points[axis], first) - queries[axis, seat]
+    for axis in range(points.shape[1]):
+        delta = (
+            coordinate_at(points, first, axis) - queries[seat >> LEAF_BITS, axis, seat & (LEAF - 1)]
+        )
         total = fma(delta, delta, total)
     return total
 
@@ -175,7 +179,7 @@ def find_nearest(
     queries = Queries(
         rows=engine.empty((count, seats), np.int32),
         homes=engine.empty((count, seats), np.int32),
-        points=engine.empty((count, dims, seats), np.float32),
+        points=engine.empty((count, seats // LEAF, dims, LEAF), np.float32),
         size=size,
     )
     engine.launch(seat_queries, (count, seats), points, homes, queries)

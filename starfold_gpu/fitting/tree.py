@@ -1,8 +1,9 @@
 """A k-d tree over each set of points in a batch, and the steps of a walk through it.
 
 Points are ordered into *places*. Leaf `i` holds `LEAF` consecutive places, and node `j` has the
-children `2j` and `2j + 1`, so the tree needs no pointers and a walk needs no stack. On the CPU a
-leaf's worth of queries walks together, one per lane.
+children `2j` and `2j + 1`, so the tree needs no pointers and a walk needs no stack. A leaf's
+coordinates lie together, however wide the table. On the CPU a leaf's worth of queries walks
+together, one per lane.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -25,7 +26,6 @@ from starfold_gpu.engines.language import (
     load,
     local,
     round_up,
-    where,
 )
 from starfold_gpu.fitting.arithmetic import INFINITY, rank_bits
 
@@ -39,7 +39,7 @@ class Trees(NamedTuple):
     """Places from `size` on fill up the last leaf by repeating the last point."""
 
     rows: Annotated[I32, "entry place"]
-    points: Annotated[F32, "entry axis place"]
+    points: Annotated[F32, "entry leaf axis member"]
     lower: Annotated[F32, "entry node axis"]
     upper: Annotated[F32, "entry node axis"]
     size: int
@@ -124,7 +124,7 @@ def fill_leaves(
         lower, upper = INFINITY, -INFINITY  # an empty box is infinitely far from everything
         for place in range(leaf * LEAF, end):
             value = points[entry, trees.rows[entry, place], axis]
-            trees.points[entry, axis, place] = value
+            trees.points[entry, leaf, axis, place - leaf * LEAF] = value
             lower, upper = min(lower, value), max(upper, value)
         trees.lower[entry, trees.leaves + leaf, axis] = lower
         trees.upper[entry, trees.leaves + leaf, axis] = upper
@@ -159,7 +159,7 @@ def build_trees(engine: Engine, points: Any) -> Trees:
         order, spare = spare, order
     trees = Trees(
         rows=engine.empty((count, places), np.int32),
-        points=engine.empty((count, dims, places), np.float32),
+        points=engine.empty((count, places // LEAF, dims, LEAF), np.float32),
         lower=engine.empty((count, 2 << height, dims), np.float32),
         upper=engine.empty((count, 2 << height, dims), np.float32),
         size=size,
@@ -188,11 +188,16 @@ def advance(turn: int, height: int, wanted: bool) -> tuple[int, int]:
 
 
 @device_function
+def coordinate_at(points: Array, first: int, axis: int) -> Lanes:
+    return load(points[first >> LEAF_BITS, axis], first & (LEAF - 1))
+
+
+@device_function
 def box_distance(trees: Trees, entry: int, node: int, queries: Array, first: int) -> Lanes:
     """Squared. It rounds as `leaf_distances` does, so it never exceeds one of them."""
     total = each_lane(f32(0))
-    for axis in range(queries.shape[0]):
-        query = load(queries[axis], first)
+    for axis in range(queries.shape[1]):
+        query = coordinate_at(queries, first, axis)
         outside = max(
             trees.lower[entry, node, axis] - query, query - trees.upper[entry, node, axis]
         )
@@ -206,16 +211,16 @@ def leaf_distances(
     trees: Trees, entry: int, node: int, queries: Array, first: int, distances: Array
 ) -> int:
     """Fill in the squared distance to each point of a leaf, and return the leaf's first place."""
-    start = (node - trees.leaves) * LEAF
-    totals = local(IN_REGISTERS, each_lane(f32(0)))
-    for place in range(start, start + LEAF, IN_REGISTERS):
-        for member in range(IN_REGISTERS):
-            totals[member] = each_lane(where(place + member < trees.size, f32(0), INFINITY))
-        for axis in range(queries.shape[0]):
-            query = load(queries[axis], first)
+    leaf = node - trees.leaves
+    points, start = trees.points[entry, leaf], leaf * LEAF
+    for few in range(0, LEAF, IN_REGISTERS):
+        totals = local(IN_REGISTERS, each_lane(f32(0)))
+        for axis in range(points.shape[0]):
+            query = coordinate_at(queries, first, axis)
             for member in range(IN_REGISTERS):
-                delta = query - trees.points[entry, axis, place + member]
+                delta = query - points[axis, few + member]
                 totals[member] = fma(delta, delta, totals[member])
         for member in range(IN_REGISTERS):
-            distances[place - start + member] = totals[member]
+            filler = start + few + member >= trees.size
+            distances[few + member] = each_lane(INFINITY) if filler else totals[member]
     return start

@@ -17,7 +17,8 @@ from starfold_gpu.fitting.tree import build_trees
 from starfold_gpu.method.units import first_identical
 from starfold_gpu.method.vote import vote
 
-CHUNK = 16_384
+CHUNK = 16_384  # rows, at least
+ROWS_PER_QUERY = 4  # of the table: sparser queries share too little of their walks
 USUAL = 0.999  # not the largest distance, which one wild row would set
 YARDSTICK_ROWS = 20_000
 
@@ -74,15 +75,15 @@ class Predictor:
             np.full(len(matrix), NOISE, np.int32),
             np.full((2, len(matrix)), np.nan, "f4"),
         )
-        complete = np.flatnonzero(~missing)
+        complete, chunk = np.flatnonzero(~missing), max(CHUNK, self._trees.size // ROWS_PER_QUERY)
 
         def work(firsts: Sequence[int]) -> Sequence[int]:
-            rows = complete[firsts[0] : firsts[-1] + CHUNK]
+            rows = complete[firsts[0] : firsts[-1] + chunk]
             (labels[rows],), (measures[:, rows],) = self._vote(matrix[rows])
             return firsts
 
-        bytes_each = CHUNK * (16 * matrix.shape[1] + 32 * VOTERS)
-        self._engine.in_batches(work, range(0, len(complete), CHUNK), bytes_each)
+        bytes_each = chunk * (16 * matrix.shape[1] + 32 * VOTERS)
+        self._engine.in_batches(work, range(0, len(complete), chunk), bytes_each)
         far = measures[1] > np.quantile(self.own_distances, USUAL, method="higher")
         return Prediction(np.where(far, NOISE, labels), measures[0], measures[1], far, missing)
 
