@@ -47,7 +47,7 @@ from starfold_gpu.fitting.neighbours import find_nearest
 from starfold_gpu.fitting.tree import LEAF, Trees
 
 # The (rows, columns) from which the descent is quicker than the exact search.
-LARGE_AND_WIDE = (200_000, 13), (15_000, 500)
+LARGE_AND_WIDE = (200_000, 13), (40_000, 500)
 TILE, PIECE = 32, 16  # members; axes that are stored together
 LEAP_OCTAVES = 12
 SAMPLE = 512
