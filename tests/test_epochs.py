@@ -1,0 +1,96 @@
+"""The layout's sampling and its steps, against the formulas written out row by row."""
+
+import numpy as np
+import pytest
+
+from starfold_gpu.engines.language import row_width
+from starfold_gpu.fitting.epochs import AGES, Schedule, State, draw_shifts, run_epoch
+from starfold_gpu.fitting.forces import curve_terms, fit_curve
+from starfold_gpu.fitting.fuzzy import calibrate
+from starfold_gpu.fitting.prepared import Needs, prepare
+from starfold_gpu.fitting.seats import (
+    PAIRS,
+    PULLS,
+    SLOTS,
+    STRIP,
+    TURNS,
+    Slots,
+    count_seats,
+    fill_slots,
+)
+from tests import probes
+from tests.helpers import blobs, whole
+
+MIN_DIST, EPOCHS = 0.2, 4
+
+
+def moved_by_formula(start, neighbours, shifts, pace):
+    a, b = fit_curve(MIN_DIST)
+    rows, now, recoil = np.arange(len(start)), start, 0
+    for epoch, shift in enumerate(shifts):
+        rate, pushed, owed = pace * (1 - epoch / EPOCHS), np.zeros_like(now), np.zeros_like(now)
+        for pair in range(PAIRS):
+            others = (rows + shift + pair) % len(rows)
+            gap = now - now[others]
+            squared = (gap**2).sum(axis=1, keepdims=True)
+            push = 2 * b * gap / ((0.01 + squared) * (1 + a * squared**b))
+            pushed += push
+            owed[others] -= push
+        own = now.copy()
+        for pull in range(PULLS):
+            gap = own - now[neighbours[:, epoch, pull]]
+            squared = (gap**2).sum(axis=1, keepdims=True)
+            attraction = 2 * a * b * squared ** (b - 1) * gap / (1 + a * squared**b)
+            own += rate * ((pushed + recoil) / PULLS - 2 * attraction)
+        now, recoil = own, owed
+    return now - start
+
+
+@pytest.mark.parametrize(("rows", "dims"), [(5, 1), (19, 3), (64, 2), (131, 7)])
+def test_epochs_follow_the_formula(engine, rows, dims):
+    generator, seats, pace = np.random.default_rng(rows), count_seats(rows), 2e-3
+    start = generator.normal(size=(rows, dims)).astype("f4")
+    others = generator.integers(1, rows, (rows, TURNS, PULLS))
+    neighbours, row_at = (np.arange(rows)[:, None, None] + others) % rows, np.arange(seats) % rows
+    by_strip = neighbours[row_at].reshape(-1, STRIP, TURNS, PULLS).transpose(2, 0, 3, 1)
+    slots = Slots(
+        engine.upload([rows], "i8"),
+        engine.upload(by_strip[None], "i4"),
+        engine.full((1, seats), pace * PULLS, "f4"),
+    )
+    curves = engine.upload([curve_terms(MIN_DIST)], "f4")
+    schedule = Schedule(curves, engine.empty((1, EPOCHS, 2), "i4"), rows)
+    by_seat, by_axis = np.zeros((1, 2, seats, row_width(dims))), np.zeros((1, AGES, dims, seats))
+    by_seat[0, 0, :, :dims], by_axis[0, 0] = start[row_at], start[row_at].T
+    pushes = engine.full((1, 2, PAIRS, seats), 0, "f4")
+    state = State(engine.upload(by_seat, "f4"), engine.upload(by_axis, "f4"), pushes)
+    engine.launch(draw_shifts, (1, EPOCHS), slots, schedule)
+    engine.launch(run_epoch, (1, seats), slots, schedule, state, steps=EPOCHS, dims=dims)
+
+    found = engine.download(state.by_seat)[0, EPOCHS % 2, :, :dims]
+    shifts = engine.download(schedule.shifts)[0, :, 0]
+    expected = moved_by_formula(start.astype("f8"), neighbours, shifts, pace)
+    # Each force is good to 0.5%.
+    assert np.linalg.norm(found[:rows] - start - expected) < 0.005 * np.linalg.norm(expected)
+    assert np.array_equal(found, found[row_at])
+
+
+@pytest.mark.parametrize("n_neighbors", [2, 9, 70])
+def test_each_edge_gets_its_share_of_the_slots(engine, n_neighbors):
+    rows, seats = 203, count_seats(203)
+    prepared = prepare(engine, whole(engine, blobs(210, 5)[0][:rows]), Needs("standard", 70, 2))
+    slots = Slots(
+        engine.upload([3], "i8"),
+        engine.empty((1, TURNS, seats // STRIP, PULLS, STRIP), "i4"),
+        engine.empty((1, seats), "f4"),
+    )
+    memberships = calibrate(engine, prepared.graphs, [0], [n_neighbors - 1])
+    engine.launch(fill_slots, (1, seats), prepared.graphs, memberships, prepared.seating, slots)
+
+    row_at, seat_of = map(engine.download, prepared.seating)
+    drawn = engine.download(slots.neighbours)[0].transpose(1, 3, 0, 2).reshape(seats, SLOTS)
+    counts = np.array([np.bincount(own, minlength=rows) for own in row_at[drawn[seat_of]]])
+    weights = probes.fuzzy_weights(engine, prepared.graphs, n_neighbors)
+    degrees = weights.sum(axis=1, keepdims=True, dtype="f8")
+    assert np.abs(counts - SLOTS * weights / degrees).max() < 1
+    np.testing.assert_allclose(engine.download(slots.degrees)[0, seat_of], degrees[:, 0], rtol=1e-6)
