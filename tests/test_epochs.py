@@ -26,23 +26,24 @@ MIN_DIST, EPOCHS = 0.2, 4
 
 def moved_by_formula(start, neighbours, shifts, pace):
     a, b = fit_curve(MIN_DIST)
-    rows, now, recoil = np.arange(len(start)), start, 0
+    rows, now = np.arange(len(start)), start
+    recoils = np.zeros((PAIRS, *start.shape))
     for epoch, shift in enumerate(shifts):
-        rate, pushed, owed = pace * (1 - epoch / EPOCHS), np.zeros_like(now), np.zeros_like(now)
+        pushes, owed = np.zeros_like(recoils), np.zeros_like(recoils)
         for pair in range(PAIRS):
             others = (rows + shift + pair) % len(rows)
             gap = now - now[others]
             squared = (gap**2).sum(axis=1, keepdims=True)
-            push = 2 * b * gap / ((0.01 + squared) * (1 + a * squared**b))
-            pushed += push
-            owed[others] -= push
-        own = now.copy()
+            pushes[pair] = 2 * b * gap / ((0.01 + squared) * (1 + a * squared**b))
+            owed[pair, others] = -pushes[pair]
+        own, bunches = now.copy(), [np.split(side, PULLS // 2) for side in (pushes, recoils[::-1])]
         for pull in range(PULLS):
             gap = own - now[neighbours[:, epoch, pull]]
             squared = (gap**2).sum(axis=1, keepdims=True)
             attraction = 2 * a * b * squared ** (b - 1) * gap / (1 + a * squared**b)
-            own += rate * ((pushed + recoil) / PULLS - 2 * attraction)
-        now, recoil = own, owed
+            push = bunches[pull % 2][pull // 2].sum(axis=0)
+            own += pace * (1 - epoch / EPOCHS) * (push - 2 * attraction)
+        now, recoils = own, owed
     return now - start
 
 

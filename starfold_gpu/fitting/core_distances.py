@@ -1,7 +1,7 @@
 """HDBSCAN's core distances, in memory that does not grow with `min_samples`.
 
 A walk can keep the `KEPT` smallest distances above a floor in registers. For a higher rank,
-counting walks first bisect the floor up to within `KEPT` of it. Distances are handled as the bits
+counting walks first raise the floor to within `KEPT` of it. Distances are handled as the bits
 of their squares, which are ordered alike and make a bisection end.
 """
 
@@ -39,7 +39,7 @@ from starfold_gpu.fitting.tree import (
 
 KEPT = 16
 BELOW_ALL, ABOVE_ALL = np.int32(-1), FAR.view(np.int32)
-LARGEST_LEAP = np.int32(6 << 22)  # about three times the squared radius: wide walks are dear
+LARGEST_LEAP = np.int32(6 << 22)  # eight times the squared radius: wide walks are dear
 FIRST_SLOPE = np.float32(0.6)  # of log squared radius on log count: 2 over the dimension
 GUESSES = 10  # walks, after which a bisection ensures the end
 

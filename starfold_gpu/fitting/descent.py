@@ -148,7 +148,7 @@ def seat_members(_: int, place: int, trees: Trees, lists: Lists, turn: int) -> N
 def join_tiles(
     _: int,
     item: int,
-    pieces: Annotated[F32, "piece padded piece_axis"],
+    pieces: Annotated[F32, "piece point piece_axis"],
     trees: Trees,
     lists: Lists,
     turn: int,
@@ -236,7 +236,7 @@ class _Descent:
         counts = [points.shape[1] for points, _ in wanted]
         self._spans = [slice(sum(counts[:i]), sum(counts[: i + 1])) for i in range(len(counts))]
         self._grid = 1, sum(counts)
-        shape = -(-wanted[0].points.shape[2] // PIECE), sum(counts) + 1, PIECE
+        shape = -(-wanted[0].points.shape[2] // PIECE), sum(counts), PIECE
         self._pieces = engine.full(shape, 0, np.float32)
         self._truths = [self._truth(part, own=part is wanted[0]) for part in wanted]
         self.length = max(SHORTEST_LIST, *(keys.shape[2] for _, keys in wanted))

@@ -1,9 +1,10 @@
 """One epoch of UMAP's layout, in which a row moves only itself.
 
-A row is pulled by `PULLS` neighbours in turn and pushed by `2 * PAIRS` random rows: five pushes to
-a pull, as in UMAP. A push is as strong one way as the other, so it is worked out once. A row meets
-`PAIRS` rows ahead of it and leaves the strengths for them; they take their recoil in the next
-epoch, when those are safe to read.
+A row takes `PULLS` steps, each pulled by a neighbour and pushed by `BUNCH` random rows, as in UMAP.
+A push is as strong one way as the other, so it is worked out once. A row meets `PAIRS` rows ahead
+of it and leaves the strengths for them; they take their recoil in the next epoch, when those are
+safe to read. Steps take fresh pushes and recoils in turn. Summing an epoch's pushes first would be
+simpler, but then thin groups break into clumps.
 """
 
 from typing import Annotated, NamedTuple
@@ -35,7 +36,7 @@ from starfold_gpu.fitting.arithmetic import uniform
 from starfold_gpu.fitting.forces import Curve, attraction, load_curve, repulsion
 from starfold_gpu.fitting.seats import PAIRS, PULLS, SHIFT_STREAM, STRIP, TURNS, Slots
 
-BUNCH = 5  # pairs that are handled at once, which a CPU's registers can hold
+BUNCH = 2 * PAIRS // PULLS
 AGES = 3  # of the layout: the last epoch's, this one's and the next one's
 FASTEST_PACE = np.float32(2)
 CLOSEST = np.float32(1e-12)  # a squared distance
@@ -85,32 +86,30 @@ def _leave_pushes(pushes: Array, by_axis: Array, first: int, ahead: int, curve: 
 
 
 @device_function
-def _add_pushes(
-    drift: Array, rate: Lanes, pushes: Array, by_axis: Array, first: int, others: int, side: int
+def _take_step(
+    own: Array,
+    neighbour: Array,
+    pushes: Array,
+    by_axis: Array,
+    first: int,
+    others: int,
+    rate: Lanes,
+    curve: Curve,
 ) -> None:
-    """The sum of strength * (own - other), as total * own less the sum of strength * other."""
-    total, moment = each_lane(f32(0)), local(DIMS, each_lane(f32(0)))
-    for pair in range(pushes.shape[0]):
-        if side == _AHEAD:
-            strength = load(pushes[pair], first)
-        else:  # the furthest behind met this row last
-            strength = load(pushes[PAIRS - 1 - pair], others + pair)
-        total += strength
-        for axis in range(DIMS):
-            moment[axis] = fma(strength, load(by_axis[axis], others + pair), moment[axis])
-    for axis in range(DIMS):
-        drift[axis] = fma(total * load(by_axis[axis], first) - moment[axis], rate, drift[axis])
-
-
-@device_function
-def _take_step(own: Array, neighbour: Array, drift: Array, rate: Lanes, curve: Curve) -> None:
-    squared = each_lane(CLOSEST)
+    """One pull, and a bunch of pushes between where this row and the others stood in `by_axis`."""
+    squared, total = each_lane(CLOSEST), each_lane(f32(0))
     for axis in range(DIMS):
         squared = fma(own[axis] - neighbour[axis], own[axis] - neighbour[axis], squared)
     # Twice, as UMAP also moves a row when it is the far end of a sampled edge.
     pull = f32(-2) * rate * attraction(squared, curve)
-    for axis in range(DIMS):
-        own[axis] = fma(own[axis] - neighbour[axis], pull, own[axis] + drift[axis])
+    for pair in range(BUNCH):
+        pushes[pair] *= f32(-1) * rate
+        total -= pushes[pair]
+    for axis in range(DIMS):  # the sum of push * (stood - other), multiplied out
+        moved = load(by_axis[axis], first) * total
+        for pair in range(BUNCH):
+            moved = fma(load(by_axis[axis], others + pair), pushes[pair], moved)
+        own[axis] = fma(own[axis] - neighbour[axis], pull, own[axis] + moved)
 
 
 @device_function
@@ -124,18 +123,13 @@ def run_epoch(
     step: int, fit: int, first: int, slots: Slots, schedule: Schedule, state: State
 ) -> None:
     parity, curve = step & 1, load_curve(schedule.curves[fit])
-    now, before = state.by_axis[fit, step % AGES], state.by_axis[fit, (step + AGES - 1) % AGES]
+    now, left = state.by_axis[fit, step % AGES], state.pushes[fit]
     # UMAP samples a row's edges `degree` times an epoch; here PULLS pulls carry that weight.
     pace = min(load(slots.degrees[fit], first) / f32(PULLS), FASTEST_PACE)
     rate = pace * (f32(1) - f32(step) / f32(schedule.shifts.shape[1]))
-
-    # Each pull gets its share of the pushes: taken in one go, the pulls after them would undo them.
-    drift, share = local(DIMS, each_lane(f32(0))), rate / f32(PULLS)
     ahead = _seat_on(first, i64(schedule.shifts[fit, step, _AHEAD]), schedule.rows)
     behind = _seat_on(first, i64(schedule.shifts[fit, step, _BEHIND]), schedule.rows)
-    _leave_pushes(state.pushes[fit, parity], now, first, ahead, curve)
-    _add_pushes(drift, share, state.pushes[fit, parity], now, first, ahead, _AHEAD)
-    _add_pushes(drift, share, state.pushes[fit, 1 - parity], before, first, behind, _BEHIND)
+    _leave_pushes(left[parity], now, first, ahead, curve)
 
     own, neighbour = local(DIMS, each_lane(f32(0))), local(DIMS, each_lane(f32(0)))
     for axis in range(DIMS):
@@ -146,7 +140,15 @@ def run_epoch(
         if schedule.rows * DIMS > CACHED_VALUES:
             _fetch(by_seat, neighbours[min(strip + 1, neighbours.shape[0] - 1), pull])
         gather_rows(neighbour, by_seat, neighbours[strip, pull], place)
-        _take_step(own, neighbour, drift, rate, curve)
+        bunch, recoil, pushes = (pull >> 1) * BUNCH, pull & 1, local(BUNCH, each_lane(f32(0)))
+        others = bunch + (behind if recoil else ahead)
+        for pair in range(BUNCH):
+            if recoil:  # the furthest behind met this row last
+                pushes[pair] = load(left[1 - parity, PAIRS - 1 - bunch - pair], others + pair)
+            else:
+                pushes[pair] = load(left[parity, bunch + pair], first)
+        stood = state.by_axis[fit, (step + AGES - recoil) % AGES]
+        _take_step(own, neighbour, pushes, stood, first, others, rate, curve)
 
     store_rows(state.by_seat[fit, 1 - parity], first, own)
     for axis in range(DIMS):
