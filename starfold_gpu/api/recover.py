@@ -12,17 +12,15 @@ from starfold_gpu.api.backends import compare_with_gpu, require_gpu
 from starfold_gpu.api.new_rows import evaluate_part, known_classes
 from starfold_gpu.api.session import Means, Place, Session, open_session, workshop_for_units
 from starfold_gpu.api.steps import search_stage
-from starfold_gpu.fitting.fits import Fit
-from starfold_gpu.fitting.params import Params, default_params
+from starfold_gpu.fitting.params import default_params
 from starfold_gpu.method import budget
 from starfold_gpu.method.calibration import calibrate
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.confirmation import confirm
 from starfold_gpu.method.consensus import check_consensus
-from starfold_gpu.method.context import Context
 from starfold_gpu.method.evaluation import TooFewTestRowsError
 from starfold_gpu.method.evidence import weigh_refits
-from starfold_gpu.method.final_fits import fit_whole_table
+from starfold_gpu.method.final_fits import SPARE_FITS, final_fits
 from starfold_gpu.method.plans import subset_size
 from starfold_gpu.method.refits import Sampler, gaussian_errors, run_refits
 from starfold_gpu.method.seeds import Stream
@@ -155,9 +153,10 @@ def _run_method(
     with session.stage("confirmation", "Confirming", budget.most_confirmation_fits(config)):
         confirmation = confirm(searched, search) if config.n_confirm else None
 
-    with session.stage("reference", "Fitting every row", 3):
+    spares = SPARE_FITS if search.first_look else 0
+    with session.stage("reference", "Fitting every row", 3 + spares):
         deployed = search.selected.moved(search.plan.m, context.rows)
-        answer, default, *flat = _final_fits(context, deployed)
+        answer, default, *flat = final_fits(context, deployed, spares)
 
     with session.stage("worlds", "Refitting", config.n_worlds):
         began, moved = time.perf_counter(), search.selected.moved(search.plan.m, refit_rows)
@@ -189,6 +188,7 @@ def _run_method(
         "confirmation": confirmation.n_fits if confirmation else 0,
         "reference": 2,
         "map": len(flat),
+        "spare": spares,
         "worlds": worlds.n_fits,
         "null": context.scored_fits - before,
     }
@@ -219,16 +219,6 @@ def _run_method(
         left_out=table.left_out,
         representatives=units.representatives,
         n_repeats=units.n_repeats,
-    )
-
-
-def _final_fits(context: Context, deployed: Params) -> list[Fit]:
-    """The answer, the defaults' and, unless the answer's layout is one, a map."""
-    settings = [deployed, default_params()]
-    if deployed.n_components != 2:
-        settings.append(replace(deployed, n_components=2))
-    return fit_whole_table(
-        context, [(p, context.seed(Stream.FINAL_FIT, i)) for i, p in enumerate(settings)]
     )
 
 

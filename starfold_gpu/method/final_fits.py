@@ -1,18 +1,25 @@
 """Fits on every row of a table."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from starfold_gpu.engines.engine import Engine
 from starfold_gpu.fitting.fits import Fit, FitJob, run_fits, succeeded
-from starfold_gpu.fitting.params import Params
+from starfold_gpu.fitting.params import Params, default_params
 from starfold_gpu.fitting.prepared import Needs, prepare
 from starfold_gpu.fitting.scaling import subsets_of
+from starfold_gpu.method.agreement import compare
 from starfold_gpu.method.context import Context
+from starfold_gpu.method.seeds import Stream
 from starfold_gpu.method.units import first_identical
 from starfold_gpu.method.workshop import Workshop
+
+# After a second look. Its groups are large and often thin, and about one layout in ten tears one.
+SPARE_FITS = 2
 
 
 class WholeFit(NamedTuple):
@@ -36,3 +43,21 @@ def fit_whole_table(context: Context, fits: Sequence[tuple[Params, int]]) -> lis
     needs = context.needs([params for params, _ in fits])
     jobs = [WholeFit(params, seed, needs) for params, seed in fits]
     return context.do(fit_every_row, Fit, jobs, 1)  # one batch, so that they share their graph
+
+
+def most_typical(engine: Engine, fits: Sequence[Fit]) -> Fit:
+    """The fit that agrees best with them all, and of equals the first."""
+    labels = np.array([fit.labels for fit in fits])
+    totals = [math.fsum(own.product for own in compare(engine, labels, one)) for one in labels]
+    return fits[totals.index(max(totals))]
+
+
+def final_fits(context: Context, deployed: Params, spares: int) -> list[Fit]:
+    """The answer, the defaults' and, unless the answer's layout is one, a map."""
+    flat = [replace(deployed, n_components=2)] if deployed.n_components != 2 else []
+    settings = [deployed, default_params(), *flat, *[deployed] * spares]
+    seeded = [(params, context.seed(Stream.FINAL_FIT, i)) for i, params in enumerate(settings)]
+    first, *others = fit_whole_table(context, seeded)
+    kept = len(others) - spares
+    answer = most_typical(context.engine, [first, *others[kept:]]) if spares else first
+    return [answer, *others[:kept]]
