@@ -27,7 +27,7 @@ def test_the_examples(page, tmp_path, monkeypatch, cpu):
     for number, (language, text) in enumerate(blocks(page)):
         if language == "python":
             (script := tmp_path / f"example_{number}.py").write_text(text)
-            names = runpy.run_path(str(script), names)
+            names = runpy.run_path(str(script), names, "__main__")
         else:
             for line in re.findall(r"(?m)\bstarfold-gpu (\w.*)$", text.replace("\\\n", "")):
                 done = run_command(*shlex.split(line, comments=True))
