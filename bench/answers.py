@@ -1,4 +1,4 @@
-"""Are default runs right? No rule was set on the seeds that are used here."""
+"""Are default runs right? Thresholds were set on seeds from 1000; these start at 0."""
 
 import itertools
 from collections import Counter
@@ -49,12 +49,9 @@ def _by_kind(outcomes, kinds, describe) -> dict:
 
 
 def plain_cases():
-    seeds = range(100, 160)
-    outcomes = in_parallel(_run, ((seed, synthetic.plain_case(seed)) for seed in seeds))
+    outcomes = in_parallel(_run, enumerate(map(synthetic.plain_case, range(60))))
     wrong = {
-        seed: own
-        for seed, own in zip(seeds, outcomes, strict=True)
-        if own[0] != "supported" or own[2] < 0.9
+        seed: own for seed, own in enumerate(outcomes) if own[0] != "supported" or own[2] < 0.9
     }
     return _by_kind(outcomes, synthetic.SHAPES, _right) | {"wrong": str(wrong)}
 

@@ -17,10 +17,10 @@ from starfold_gpu.engines import cpu
 from starfold_gpu.engines.language import F32, Kernel, f32, fma, load, local, store
 from starfold_gpu.fitting.layout import count_epochs
 from starfold_gpu.fitting.reachability import span_layouts
-from starfold_gpu.fitting.seats import PAIRS, PULLS
+from starfold_gpu.fitting.seats import PULLS, PUSHES
 
 ROUNDS, CHAINS, PRODUCTS = 10**6, 7, 4
-FORCE = 17  # operations, from a squared distance to a strength
+FORCE = 18  # operations, from a squared distance to a strength
 EDGE = 41  # operations, from a key to a fuzzy weight
 LINE = cpu.CACHE_LINE
 
@@ -91,7 +91,7 @@ def _fit_seconds(x: np.ndarray, params: starfold.Params) -> dict[str, float]:
 
 
 def _epoch_operations(dims: int) -> int:
-    return PAIRS * (2 * dims + FORCE) + 2 * PAIRS * (dims + 1) + PULLS * (4 * dims + FORCE + 1)
+    return PULLS * (1 + PUSHES) * (3 * dims + FORCE)
 
 
 def limits():
@@ -112,7 +112,7 @@ def limits():
 
     rows, peak, bandwidth = 10**6, _peak_operations(), _peak_bytes()
     seconds = _fit_seconds(survey(rows, 3).x, starfold.Params())["run_epoch"]
-    traffic = rows * count_epochs(rows) * (PULLS * (LINE + 4) + 2 * PAIRS * 4)
+    traffic = rows * count_epochs(rows) * PULLS * (LINE + 4)
     return {
         "10^9 operations a second": round(peak / 1e9, 1),
         **{name: f"{own / peak:.0%}" for name, own in operations.items()},

@@ -34,8 +34,6 @@ QUICK = starfold.Config(
     n_confirm=2,
     second_look=False,
 )
-# For tests that need the right groups: so short a search can crown a setting that tears one.
-STURDY = dataclasses.replace(QUICK, space=starfold.Space((20, 40), n_components=(2, 4)))
 
 # By the precision that a stage computes in, relative to values of order 1.
 TOLERANCE = {"float32": 1e-6, "float64": 1e-12}

@@ -7,7 +7,7 @@ import pytest
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from bench.tables import recovery
-from tests.helpers import QUICK, STURDY, blobs, quick
+from tests.helpers import QUICK, blobs, quick
 
 X, CLASSES = blobs()
 PLAIN = starfold.Params(min_cluster_size=20)
@@ -90,7 +90,7 @@ def test_robust_scaling_takes_a_far_row():
 
 def test_thousands_of_copies_of_one_row_share_a_label():
     x = np.vstack([X, np.tile(X[0], (2000, 1))])
-    for found in (starfold.fit(x, PLAIN), starfold.recover(x, config=STURDY)):
+    for found in (starfold.fit(x, PLAIN), starfold.recover(x, config=QUICK)):
         assert (found.labels[150:] == found.labels[0]).all()
         assert np.isfinite(found.embedding).all()
         assert recovery(found.labels[:150][CLASSES > 0], CLASSES[CLASSES > 0]) > 0.9
@@ -121,11 +121,10 @@ def test_the_callers_arrays_are_not_changed():
     assert np.array_equal(found.table, X)
 
 
-def test_errors_reach_the_refits_alone():
-    result = starfold.recover(X, config=STURDY)
-    exact = starfold.recover(X, X_err=np.zeros_like(X), config=STURDY)
+def test_errors_reach_the_refits_alone(result):
+    exact = starfold.recover(X, X_err=np.zeros_like(X), config=QUICK)
     assert np.array_equal(exact.worlds.world_labels, result.worlds.world_labels)
-    blurred = starfold.recover(X, X_err=np.full(X.shape, 30.0), config=STURDY)
+    blurred = starfold.recover(X, X_err=np.full(X.shape, 30.0), config=QUICK)
     assert np.array_equal(blurred.labels, result.labels) and blurred.worlds.property_propagated
     assert blurred.worlds.group_recurrence.max() < 0.5 < result.worlds.group_recurrence.min()
 

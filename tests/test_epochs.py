@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 
+import starfold_gpu as starfold
 from starfold_gpu.engines.language import row_width
-from starfold_gpu.fitting.epochs import AGES, Schedule, State, draw_shifts, run_epoch
+from starfold_gpu.fitting.epochs import Schedule, State, draw_shifts, run_epoch
 from starfold_gpu.fitting.forces import curve_terms, fit_curve
 from starfold_gpu.fitting.fuzzy import calibrate
 from starfold_gpu.fitting.prepared import Needs, prepare
 from starfold_gpu.fitting.seats import (
-    PAIRS,
     PULLS,
+    PUSHES,
     SLOTS,
     STRIP,
     TURNS,
@@ -27,27 +28,22 @@ MIN_DIST, EPOCHS = 0.2, 4
 def moved_by_formula(start, neighbours, shifts, pace):
     a, b = fit_curve(MIN_DIST)
     rows, now = np.arange(len(start)), start
-    recoils = np.zeros((PAIRS, *start.shape))
-    for epoch, shift in enumerate(shifts):
-        pushes, owed = np.zeros_like(recoils), np.zeros_like(recoils)
-        for pair in range(PAIRS):
-            others = (rows + shift + pair) % len(rows)
-            gap = now - now[others]
-            squared = (gap**2).sum(axis=1, keepdims=True)
-            pushes[pair] = 2 * b * gap / ((0.01 + squared) * (1 + a * squared**b))
-            owed[pair, others] = -pushes[pair]
-        own, bunches = now.copy(), [np.split(side, PULLS // 2) for side in (pushes, recoils[::-1])]
-        for pull in range(PULLS):
+    for epoch in range(EPOCHS):
+        own = now.copy()
+        for pull, shift in enumerate(shifts[epoch]):
             gap = own - now[neighbours[:, epoch, pull]]
             squared = (gap**2).sum(axis=1, keepdims=True)
-            attraction = 2 * a * b * squared ** (b - 1) * gap / (1 + a * squared**b)
-            push = bunches[pull % 2][pull // 2].sum(axis=0)
-            own += pace * (1 - epoch / EPOCHS) * (push - 2 * attraction)
-        now, recoils = own, owed
+            force = -2 * 2 * a * b * squared ** (b - 1) * gap / (1 + a * squared**b)
+            for push in range(PUSHES):
+                gap = own - now[(rows + shift + push) % len(rows)]
+                squared = (gap**2).sum(axis=1, keepdims=True)
+                force += 2 * b * gap / ((0.01 + squared) * (1 + a * squared**b))
+            own += pace * (1 - epoch / EPOCHS) * force
+        now = own
     return now - start
 
 
-@pytest.mark.parametrize(("rows", "dims"), [(5, 1), (19, 3), (64, 2), (131, 7)])
+@pytest.mark.parametrize(("rows", "dims"), [(7, 1), (19, 3), (64, 2), (131, 7)])
 def test_epochs_follow_the_formula(engine, rows, dims):
     generator, seats, pace = np.random.default_rng(rows), count_seats(rows), 2e-3
     start = generator.normal(size=(rows, dims)).astype("f4")
@@ -60,16 +56,15 @@ def test_epochs_follow_the_formula(engine, rows, dims):
         engine.full((1, seats), pace * PULLS, "f4"),
     )
     curves = engine.upload([curve_terms(MIN_DIST)], "f4")
-    schedule = Schedule(curves, engine.empty((1, EPOCHS, 2), "i4"), rows)
-    by_seat, by_axis = np.zeros((1, 2, seats, row_width(dims))), np.zeros((1, AGES, dims, seats))
+    schedule = Schedule(curves, engine.empty((1, EPOCHS, PULLS), "i4"), rows)
+    by_seat, by_axis = np.zeros((1, 2, seats, row_width(dims))), np.zeros((1, 2, dims, seats))
     by_seat[0, 0, :, :dims], by_axis[0, 0] = start[row_at], start[row_at].T
-    pushes = engine.full((1, 2, PAIRS, seats), 0, "f4")
-    state = State(engine.upload(by_seat, "f4"), engine.upload(by_axis, "f4"), pushes)
+    state = State(engine.upload(by_seat, "f4"), engine.upload(by_axis, "f4"))
     engine.launch(draw_shifts, (1, EPOCHS), slots, schedule)
     engine.launch(run_epoch, (1, seats), slots, schedule, state, steps=EPOCHS, dims=dims)
 
     found = engine.download(state.by_seat)[0, EPOCHS % 2, :, :dims]
-    shifts = engine.download(schedule.shifts)[0, :, 0]
+    shifts = engine.download(schedule.shifts)[0]
     expected = moved_by_formula(start.astype("f8"), neighbours, shifts, pace)
     # Each force is good to 0.5%.
     assert np.linalg.norm(found[:rows] - start - expected) < 0.005 * np.linalg.norm(expected)
@@ -95,3 +90,11 @@ def test_each_edge_gets_its_share_of_the_slots(engine, n_neighbors):
     degrees = weights.sum(axis=1, keepdims=True, dtype="f8")
     assert np.abs(counts - SLOTS * weights / degrees).max() < 1
     np.testing.assert_allclose(engine.download(slots.degrees)[0, seat_of], degrees[:, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_group_that_starts_as_a_point_stays_whole(seed):
+    """The start's third axis spreads two of these blobs, and leaves the other with no width."""
+    x, classes = blobs()
+    layout = starfold.fit(x, starfold.Params(20, 0.14, 3), random_state=seed).embedding
+    assert max(layout[classes == own].std(axis=0).max() for own in range(3)) < 1

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from starfold_gpu.method import prediction
-from tests.helpers import QUICK, STURDY, blobs, emulated_gpu
+from tests.helpers import QUICK, blobs, emulated_gpu
 
 X, CLASSES = blobs()
 BOTH = blobs(450)[0]  # the same groups
@@ -51,8 +51,7 @@ def test_a_run_without_its_table_checks_the_one_that_it_is_given(result):
         starfold.predict(result, TEST[:, :3])
 
 
-def test_a_test_set_from_the_same_source_and_a_shifted_one():
-    result = starfold.recover(X, config=STURDY)
+def test_a_test_set_from_the_same_source_and_a_shifted_one(result):
     same = starfold.evaluate(result, TEST)
     assert same.agreement > 0.9 and same.coverage > 0.9 and not same.shifted
     shifted = starfold.evaluate(result, TEST + np.array([0, 0, 3, 0]))

@@ -11,14 +11,13 @@ import numpy as np
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import F32, I32, I64, f32, kernel, row_width, sqrt
 from starfold_gpu.fitting.arithmetic import key_value, uniform
-from starfold_gpu.fitting.epochs import AGES, Schedule, State, draw_shifts, run_epoch
+from starfold_gpu.fitting.epochs import Schedule, State, draw_shifts, run_epoch
 from starfold_gpu.fitting.forces import curve_terms
 from starfold_gpu.fitting.fuzzy import Memberships
 from starfold_gpu.fitting.graph import Graphs, first_twin
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.seats import (
     JITTER_STREAM,
-    PAIRS,
     PULLS,
     SLOTS,
     STRIP,
@@ -42,8 +41,8 @@ def count_epochs(rows: int) -> int:
 
 
 def layout_bytes(rows: int, components: int) -> int:
-    per_seat = SLOTS + 2 * PAIRS + AGES * components + 2 * row_width(components)
-    return 4 * (count_seats(rows) * per_seat + 2 * count_epochs(rows))
+    per_seat = SLOTS + 2 * components + 2 * row_width(components)
+    return 4 * (count_seats(rows) * per_seat + PULLS * count_epochs(rows))
 
 
 @kernel()
@@ -109,13 +108,12 @@ def lay_out(
     )
     schedule = Schedule(
         curves=engine.upload([curve_terms(setting.min_dist) for setting in settings], np.float32),
-        shifts=engine.empty((count, epochs, 2), np.int32),
+        shifts=engine.empty((count, epochs, PULLS), np.int32),
         rows=rows,
     )
-    state = State(  # zeros, so that the first epoch has no recoil
+    state = State(
         by_seat=engine.empty((count, 2, seats, row_width(dims)), np.float32),
-        by_axis=engine.full((count, AGES, dims, seats), 0, np.float32),
-        pushes=engine.full((count, 2, PAIRS, seats), 0, np.float32),
+        by_axis=engine.empty((count, 2, dims, seats), np.float32),
     )
     grid, widths = (count, seats), engine.upload(components, np.int32)
     engine.launch(fill_slots, grid, graphs, memberships, seating, slots)

@@ -30,7 +30,7 @@ from starfold_gpu.fitting.fuzzy import Memberships, edge_weights
 from starfold_gpu.fitting.graph import Graphs, edge_count, edges_from
 
 STRIP = 16  # seats that the CPU moves at once
-PAIRS = 20  # consecutive seats that one seat meets in an epoch
+PUSHES = 5  # in a step, from consecutive seats
 PULLS, TURNS = 8, 8  # an epoch's neighbours, and the epochs before they come round again
 SLOTS = PULLS * TURNS
 SLOT_STRIDE = 25  # near SLOTS over the golden ratio squared: each epoch gets near and far edges
@@ -50,7 +50,7 @@ class Slots(NamedTuple):
 
 
 def count_seats(rows: int) -> int:
-    return round_up(rows + STRIP + PAIRS, STRIP)
+    return round_up(rows + STRIP + PUSHES, STRIP)
 
 
 @functools.lru_cache(maxsize=2)

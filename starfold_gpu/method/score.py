@@ -14,7 +14,6 @@ LEADING_FITS = 2  # those by which a trial may be pruned
 SLACK = (
     0.02  # misplaced rows that even a perfect split is charged, as a few hundred cannot show fewer
 )
-ROOMY_COMPONENTS = 4  # more do not help
 EASY = 0.6  # the reproduction that cutting up a single cloud can reach
 
 
@@ -108,17 +107,12 @@ class Objective(NamedTuple):
     """What a search maximises, and what settles a tie before the trial's number does."""
 
     value: Callable[..., float]  # of a score and its copies'; with no copy, an upper bound
-    tie_break: Callable[[Params], float]
+    tie_break: Callable[[Params], int]
     broad: bool  # whether it also looks for groups too large for the usual space
-    search_weight: float  # of a trial's value in the search, beside its fresh one
 
 
-def _sturdiness(params: Params) -> float:
-    """A thin group tears less often in a coarse setting, and in a layout that gives it room."""
-    room = params.min_dist * min(params.n_components, ROOMY_COMPONENTS)
-    return params.n_neighbors * params.min_cluster_size * room
-
-
-GAP = Objective(gap, lambda _: 0, broad=False, search_weight=0)
-# Settings that find the same split tie, and a fragile one can be lucky in one plan's few fits.
-CLARITY = Objective(clarity, _sturdiness, broad=True, search_weight=1)
+GAP = Objective(gap, lambda _: 0, broad=False)
+# Settings that find the same split tie. The coarsest is the likeliest to find it on all rows too.
+CLARITY = Objective(
+    clarity, lambda params: params.n_neighbors * params.min_cluster_size, broad=True
+)

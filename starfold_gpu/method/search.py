@@ -101,12 +101,7 @@ def _rescore(
     )
     scores = context.score(itertools.product(arenas, settings), context.needs(settings))
     fresh = [(trial, [scores[arena, trial.params] for arena in arenas]) for trial in chosen]
-
-    def rank(trial: TrialRecord, own: list[Score]) -> tuple[float, float]:
-        value = objective.value(*own) + objective.search_weight * trials.value_of(trial)
-        return -value, -objective.tie_break(trial.params)
-
-    fresh.sort(key=lambda pair: rank(*pair))
+    fresh.sort(key=lambda pair: (-objective.value(*pair[1]), -objective.tie_break(pair[0].params)))
     return [_candidate(trial, *own) for trial, own in fresh]
 
 

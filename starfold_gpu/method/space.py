@@ -21,8 +21,8 @@ Point = dict[str, Any]
 
 
 # Settings for a few large groups: n_neighbors, and min_cluster_size as a share of a fit's rows.
-# With less of either, a long thin group falls apart in some fits and not in others.
-BROAD = ((25, 0.2), (50, 0.1), (50, 0.2), (90, 0.15), (70, 0.3))
+# With smaller sizes, a long thin group falls apart in some fits and not in others.
+BROAD = ((25, 0.2), (50, 0.1), (50, 0.2), (35, 0.3))
 BROADEST = 0.35
 
 

@@ -78,9 +78,6 @@ class Trials:
     def records(self) -> tuple[TrialRecord, ...]:
         return tuple(self._records[number] for number in range(len(self._records)))
 
-    def value_of(self, trial: TrialRecord) -> float:
-        return self._values[trial.number]
-
     def best_first(self, state: str = "complete") -> list[TrialRecord]:
         found = (trial for trial in self.records if trial.state == state)
         return sorted(
