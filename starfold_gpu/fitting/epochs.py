@@ -1,8 +1,8 @@
 """One epoch of UMAP's layout, in which a row moves only itself.
 
-A row takes `PULLS` steps, each pulled by a neighbour and pushed by `PUSHES` random rows, all as they
-stood in the last epoch. Pushes are taken where the row is at that step. Working each out once for
-both its rows would be quicker, but then a group that starts as a point blows itself apart.
+A row takes `PULLS` steps, each pulled by a neighbour and pushed by `PUSHES` random rows, all as
+they stood in the last epoch. Pushes are taken where the row is at that step. Working each out once
+for both its rows would be quicker, but then a group that starts as a point blows itself apart.
 """
 
 from typing import Annotated, NamedTuple
