@@ -54,7 +54,7 @@ def test_a_run_and_a_later_test_agree_on_both_engines():
 
 def test_groups_are_told_from_none():
     config = quick(null_families=("gaussian_copula",))
-    assert starfold.recover(blobs(200, 24, 5)[0], config=config).null.p_value == 0.05
+    assert starfold.recover(blobs(200, 8, 5)[0], config=config).null.p_value == 0.05
     for seed in range(3):
         found = starfold.recover(structureless(seed, 120), config=config, random_state=seed)
         assert found.null.p_value > 0.05 and found.verdict != "supported"

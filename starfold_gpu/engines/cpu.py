@@ -47,7 +47,7 @@ class CpuEngine(Engine):
     def __init__(self, n_jobs: int) -> None:
         super().__init__(n_jobs)
         self._stop = np.zeros(1, np.int32)
-        self._stop_address = address(self._stop)
+        self._stop_address = self._stop.ctypes.data
         self._compiled: dict[tuple[Kernel, int], Callable[..., None]] = {}
 
     def close(self, wait: bool) -> None:

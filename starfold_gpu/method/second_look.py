@@ -33,7 +33,7 @@ def is_blind(context: Context, search: SearchResult) -> bool:
         trial.number: _as_score(trial) for trial in search.trials if trial.state == "complete"
     }
     clearest = max([*scores.values(), *_broad_scores(context)], key=clarity)
-    winner, gap = scores.get(search.candidates[0].trial_number, Score()), search.gap_selected
+    winner, gap = scores.get(search.winning_trial.number, Score()), search.gap_selected
     credited = clarity(winner) >= AS_CLEAR * clarity(clearest) and gap >= CREDITED_GAP
     return not credited and clearest.reproduction >= (FLAWLESS if gap > HIGH_GAP else CLEAN)
 
