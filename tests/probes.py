@@ -4,9 +4,22 @@ from typing import Annotated
 
 import numpy as np
 
-from starfold_gpu.engines.language import F32, F64, I32, I64, f32, f64, in_lane, kernel, load, store
+from starfold_gpu.engines.language import (
+    F32,
+    F64,
+    I32,
+    I64,
+    each_lane,
+    f32,
+    f64,
+    in_lane,
+    kernel,
+    load,
+    local,
+    store,
+)
 from starfold_gpu.fitting.arithmetic import decay, key_row, log, normal, uniform
-from starfold_gpu.fitting.forces import attraction, load_curve, repulsion
+from starfold_gpu.fitting.forces import GAIN, UNIT, find_strengths
 from starfold_gpu.fitting.fuzzy import Memberships, calibrate, edge_weights
 from starfold_gpu.fitting.graph import NO_EDGE, Graphs, edge_at, edge_count, edges_from
 from starfold_gpu.method.vote import vote
@@ -86,17 +99,22 @@ def arithmetic(engine, x):
 def _apply_forces(
     _: int,
     first: int,
-    squared: Annotated[F32, "item"],
-    terms: Annotated[F32, "term"],
-    out: Annotated[F32, "kind item"],
+    squared: Annotated[F32, "force item"],
+    curve: Annotated[F32, "force term"],
+    out: Annotated[F32, "force item"],
 ):
-    curve = load_curve(terms)
-    store(out[0], first, attraction(load(squared, first), curve))
-    store(out[1], first, repulsion(load(squared, first), curve))
+    zero = each_lane(f32(0))
+    given, gains, strengths = local(2, zero), local(2, zero), local(2, zero)
+    for force in range(2):
+        given[force], gains[force] = load(squared[force], first), each_lane(curve[force, GAIN])
+    find_strengths(strengths, given, gains, curve)
+    for force in range(2):
+        store(out[force], first, strengths[force])
 
 
-def forces(engine, squared, terms):
-    out = engine.empty((2, len(squared)), "f4")
-    arguments = engine.upload(squared, "f4"), engine.upload(terms, "f4"), out
-    engine.launch(_apply_forces, (1, len(squared)), *arguments)
+def forces(engine, pull_squared, push_squared, terms):
+    given = np.array([pull_squared, push_squared / 2]) * float(UNIT) ** 2
+    out = engine.empty(given.shape, "f4")
+    arguments = engine.upload(given, "f4"), engine.upload(terms, "f4"), out
+    engine.launch(_apply_forces, (1, given.shape[1]), *arguments)
     return engine.download(out)

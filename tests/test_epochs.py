@@ -6,7 +6,7 @@ import pytest
 import starfold_gpu as starfold
 from starfold_gpu.engines.language import row_width
 from starfold_gpu.fitting.epochs import Schedule, State, draw_shifts, run_epoch
-from starfold_gpu.fitting.forces import curve_terms, fit_curve
+from starfold_gpu.fitting.forces import UNIT, curve_terms, fit_curve
 from starfold_gpu.fitting.fuzzy import calibrate
 from starfold_gpu.fitting.prepared import Needs, prepare
 from starfold_gpu.fitting.seats import (
@@ -36,8 +36,8 @@ def moved_by_formula(start, neighbours, shifts, pace):
             force = -2 * 2 * a * b * squared ** (b - 1) * gap / (1 + a * squared**b)
             for push in range(PUSHES):
                 gap = own - now[(rows + shift + push) % len(rows)]
-                squared = (gap**2).sum(axis=1, keepdims=True)
-                force += 2 * b * gap / ((0.01 + squared) * (1 + a * squared**b))
+                softened = (gap**2).sum(axis=1, keepdims=True) + 0.01
+                force += 2 * b * gap / (softened * (1 + a * softened**b))
             own += pace * (1 - epoch / EPOCHS) * force
         now = own
     return now - start
@@ -57,13 +57,14 @@ def test_epochs_follow_the_formula(engine, rows, dims):
     )
     curves = engine.upload([curve_terms(MIN_DIST)], "f4")
     schedule = Schedule(curves, engine.empty((1, EPOCHS, PULLS), "i4"), rows)
-    by_seat, by_axis = np.zeros((1, 2, seats, row_width(dims))), np.zeros((1, 2, dims, seats))
-    by_seat[0, 0, :, :dims], by_axis[0, 0] = start[row_at], start[row_at].T
+    by_seat, by_axis = np.zeros((1, 2, seats, row_width(dims))), np.zeros((1, 2, dims + 1, seats))
+    points, half_norms = start[row_at] * UNIT, (start[row_at] ** 2).sum(axis=1) / 2 + 0.01 / 4
+    by_seat[0, 0, :, :dims], by_axis[0, 0] = points, [*points.T, half_norms * UNIT**2]
     state = State(engine.upload(by_seat, "f4"), engine.upload(by_axis, "f4"))
     engine.launch(draw_shifts, (1, EPOCHS), slots, schedule)
     engine.launch(run_epoch, (1, seats), slots, schedule, state, steps=EPOCHS, dims=dims)
 
-    found = engine.download(state.by_seat)[0, EPOCHS % 2, :, :dims]
+    found = engine.download(state.by_seat)[0, EPOCHS % 2, :, :dims] / UNIT
     shifts = engine.download(schedule.shifts)[0]
     expected = moved_by_formula(start.astype("f8"), neighbours, shifts, pace)
     # Each force is good to 0.5%.

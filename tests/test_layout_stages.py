@@ -79,10 +79,11 @@ def test_curve_and_forces_match_umap(engine, min_dist):
     a, b = find_ab_params(1.0, min_dist)
     np.testing.assert_allclose(fit_curve(min_dist), (a, b), rtol=0, atol=1e-5)
     squared = np.geomspace(1e-12, 1e6, 4096)
-    pull, push = probes.forces(engine, squared, curve_terms(min_dist))
-    similarity = 1 / (1 + a * squared**b)
-    np.testing.assert_allclose(pull, 2 * a * b * squared ** (b - 1) * similarity, rtol=0.005)
-    np.testing.assert_allclose(push, 2 * b / (0.01 + squared) * similarity, rtol=0.005)
+    softened = squared + 0.01
+    pull, push = probes.forces(engine, squared, softened, curve_terms(min_dist))
+    attraction = 2 * a * b * squared ** (b - 1) / (1 + a * squared**b)
+    np.testing.assert_allclose(pull, -2 * attraction, rtol=0.005)
+    np.testing.assert_allclose(push, 2 * b / softened / (1 + a * softened**b), rtol=0.005)
 
 
 def test_elementary_functions_and_random_numbers(engine):

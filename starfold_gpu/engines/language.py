@@ -94,6 +94,7 @@ class DeviceFunction:
 class Kernel:
     function: Callable[..., None]
     lanes: int
+    as_written: bool = False
 
     @property
     def name(self) -> str:
@@ -110,9 +111,13 @@ def device_function(function: Function) -> Function:
     return cast(Function, DeviceFunction(function))
 
 
-def kernel(*, lanes: int = 1) -> Callable[[Callable[..., None]], Kernel]:
-    """Mark a function that `Engine.launch` can run."""
-    return lambda function: Kernel(function, lanes)
+def kernel(*, lanes: int = 1, as_written: bool = False) -> Callable[[Callable[..., None]], Kernel]:
+    """Mark a function that `Engine.launch` can run.
+
+    `as_written` is for one that interleaves its own work. The CPU then keeps its order of
+    operations, and takes only as many of its lanes at once as fit a register.
+    """
+    return lambda function: Kernel(function, lanes, as_written)
 
 
 def round_up(count: int, multiple: int) -> int:

@@ -4,13 +4,16 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba.core import cgutils, event, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from starfold_gpu.engines import binding, numba_lanes, numba_memory
@@ -126,18 +129,38 @@ class _Announcer(event.Listener):
         """Numba requires this method; the end of a compilation is not news."""
 
 
+@contextmanager
+def _order_kept() -> Iterator[None]:
+    """To save registers, LLVM would finish one chain of operations before it starts the next.
+
+    The option holds for the whole process, so no one else may compile meanwhile.
+    """
+    with global_compiler_lock:
+        llvm.set_option("", "-enable-misched=false")
+        try:
+            yield
+        finally:
+            llvm.set_option("", "-enable-misched=true")
+
+
+def _register_lanes() -> int:
+    return 16 if llvm.get_host_cpu_features().get("avx512f") else 8
+
+
 @functools.cache
 def compile_kernel(kernel: Kernel, dims: int) -> Callable[..., None]:
     """A `_run` for this kernel, which releases the GIL."""
+    lanes = min(kernel.lanes, _register_lanes()) if kernel.as_written else kernel.lanes
     scope = {
         "__name__": __name__,
         "is_raised": is_raised,
-        "LANES": kernel.lanes,
+        "LANES": lanes,
         "_STEPPED": kernel.stepped,
-        "_body": _inlined(kernel.function, kernel.lanes, dims),
+        "_body": _inlined(kernel.function, lanes, dims),
         "_unpack": _unpacker(kernel),
     }
     run = FunctionType(_run.__code__, scope)
-    run.__qualname__ = _unique_name(kernel.function, kernel.lanes, dims, binding.parameters(kernel))
-    with event.install_listener("numba:compile", _Announcer()):
+    run.__qualname__ = _unique_name(kernel.function, lanes, dims, binding.parameters(kernel))
+    order = _order_kept() if kernel.as_written else nullcontext()
+    with event.install_listener("numba:compile", _Announcer()), order:
         return numba.njit(_SIGNATURE, nogil=True, cache=True, no_cfunc_wrapper=True)(run)

@@ -1,8 +1,16 @@
-"""UMAP's similarity curve, 1 / (1 + a d^2b), and the forces that its cross-entropy gives."""
+"""UMAP's similarity curve, 1 / (1 + a s^b) at a squared distance s, and the forces that it gives.
+
+Per unit of separation, the gradients of its cross-entropy have one form:
+
+    pull = 2b / (s + s^(1 - b) / a)        push = 2b / (s + a s^(1 + b))
+
+Both are read off the floats' own bits, to within 0.5%: far finer than the sampling noise.
+"""
 
 import functools
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from starfold_gpu.engines.language import (
     Array,
@@ -15,15 +23,26 @@ from starfold_gpu.engines.language import (
     i32,
 )
 
-# UMAP softens a push by 0.001 and then clips each axis at 4. Softening by more bounds it too,
-# at about 10, with no clip to compute.
-SOFTENING = np.float32(0.01)
+# Layouts move in lengths this many times longer. Every squared distance is then 2 or more, and
+# one mask gives its mantissa.
+UNIT = np.float32(2**21)
+NEAREST = np.float32(1e-12) * UNIT * UNIT
+# UMAP adds 0.001 to a push's squared distance, and then clips each axis at 4. Adding more bounds
+# it too, at about 10, with no clip to compute.
+SOFTENING = np.float32(0.01) * UNIT * UNIT
+PULL, PUSH = 0, 1
+GAIN, EXPONENT, BOW = 0, 1, 2  # where each is among a force's terms
 
-_MANTISSA, _EXPONENT, _ONE = np.int32(0x007FFFFF), np.int32(0x7F800000), np.int32(0x3F800000)
-_OCTAVE = 2.0**23  # of a float32's bits
-# On [1, 2], log2(m) is m - 1 plus this cubic, to within 0.001.
-_LOG_BOW = np.convolve(np.convolve([1, -1], [-1, 2]), [-0.1592, 0.5821])
-_EXP_BOW = np.float32(0.3397)  # 2^(m - 1) is about m - bow * (m - 1) * (2 - m)
+_FROM_2_TO_4 = np.int32(0x407FFFFF)
+_OCTAVE, _BIAS = 2.0**23, 127  # of a float32's bits
+# Minimax fits in a mantissa m: what log2 adds to a float's bits, to within 0.0007, and what exp2
+# multiplies them by, _SERIES_SCALE * (m^2 + _SERIES_1 m + _SERIES_0), to within 0.35%.
+_LOG_BOW = Polynomial([-1.1536195, 1.0239407, -0.2629683, 0.01978103])
+_SERIES_SCALE, _SERIES_1, _SERIES_0 = 0.05842498, np.float32(-5.941050), np.float32(24.939117)
+# Taking a float's bits from these leaves _LOW to _HIGH times its reciprocal.
+_INVERTER, _LOW, _HIGH = np.int32(0x7EB504F3), 0.5**0.5, 3 / 8 + 0.125**0.5
+_NEWTON = np.float32(-_LOW - _HIGH)
+_NEWTON_SCALE = -(_LOW * _HIGH + (_LOW + _HIGH) ** 2 / 4) / 2
 
 
 @functools.lru_cache(maxsize=1024)
@@ -38,48 +57,53 @@ def fit_curve(min_dist: float) -> tuple[float, float]:
     return round(float(best[0]), 5), round(float(best[1]), 5)
 
 
-def curve_terms(min_dist: float) -> list[float]:
-    """`b`, then the coefficients of log2(a d^2b) in the bits and the mantissa of d^2."""
-    a, b = fit_curve(min_dist)
-    cubic = b * _LOG_BOW
-    cubic[-1] += round(np.log2(a), 6) + 127 * (1 - b)
-    return [b, *(cubic * _OCTAVE)]
+def _terms(gain: float, factor: float, exponent: float, scale: float) -> list[float]:
+    """For gain / (s + factor s^exponent), where the kernel holds scale * s."""
+    offset = np.log2(factor * _SERIES_SCALE) + (np.log2(scale) + _BIAS) * (1 - exponent)
+    bow = (exponent * _LOG_BOW.coef + [round(offset, 6), 0, 0, 0]) * _OCTAVE
+    return [gain * scale / _NEWTON_SCALE, exponent, *bow]
 
 
-Curve = tuple[float, float, float, float, float]
-
-
-@device_function
-def load_curve(terms: Array) -> Curve:
-    return terms[0], terms[1], terms[2], terms[3], terms[4]
-
-
-@device_function
-def _mantissa(bits: Lanes) -> Lanes:
-    return bits_float((bits & _MANTISSA) | _ONE)
+def curve_terms(min_dist: float) -> list[list[float]]:
+    """A pull is given its squared distance, and a push half of its softened one."""
+    (a, b), area = fit_curve(min_dist), float(UNIT) ** 2
+    # The pull counts twice, as UMAP also moves a row when it is the far end of a sampled edge.
+    return [_terms(-4 * b, 1 / a, 1 - b, area), _terms(2 * b, a, 1 + b, area / 2)]
 
 
 @device_function
-def odds(squared: Lanes, curve: Curve) -> Lanes:
-    """a d^2b to within 0.5%, read off the float's own bits: far finer than the sampling noise."""
-    bits = float_bits(squared)
-    mantissa = _mantissa(bits)
-    bowed = fma(fma(fma(mantissa, curve[1], curve[2]), mantissa, curve[3]), mantissa, curve[4])
-    power = i32(fma(f32(bits), curve[0], bowed))
-    rest = _mantissa(power)
-    series = fma(fma(rest, _EXP_BOW, f32(1) - f32(3) * _EXP_BOW), rest, f32(2) * _EXP_BOW)
-    return series * bits_float(power & _EXPONENT)
+def _mantissa(value: Lanes) -> Lanes:
+    return bits_float(float_bits(value) & _FROM_2_TO_4)
 
 
 @device_function
-def attraction(squared: Lanes, curve: Curve) -> Lanes:
-    """The gradient of -log(similarity), per unit of separation."""
-    ratio = odds(squared, curve)
-    return f32(2) * curve[0] * ratio / fma(squared, ratio, squared)
+def _rough_power(squared: Lanes, terms: Array) -> Lanes:
+    """A float's bits are nearly its logarithm, so scaling them nearly raises it to a power."""
+    mantissa = _mantissa(squared)
+    bow = fma(fma(mantissa, terms[BOW + 3], terms[BOW + 2]), mantissa, terms[BOW + 1])
+    bow = fma(bow, mantissa, terms[BOW])
+    return bits_float(i32(fma(f32(float_bits(squared)), terms[EXPONENT], bow)))
 
 
 @device_function
-def repulsion(squared: Lanes, curve: Curve) -> Lanes:
-    """The gradient of log(1 - similarity), per unit of separation, softened."""
-    softened = squared + SOFTENING
-    return f32(2) * curve[0] / fma(softened, odds(squared, curve), softened)
+def _add_power(squared: Lanes, rough: Lanes) -> Lanes:
+    mantissa = _mantissa(rough)
+    return fma(fma(mantissa + _SERIES_1, mantissa, _SERIES_0), rough, squared)
+
+
+@device_function
+def _divide(gain: Lanes, divisor: Lanes) -> Lanes:
+    """One step of Newton's method, good to 0.012%. A true division costs several times as much."""
+    guess = bits_float(_INVERTER - float_bits(divisor))
+    return fma(guess, divisor, _NEWTON) * (guess * gain)
+
+
+@device_function
+def find_strengths(strengths: Array, squared: Array, gains: Array, curve: Array) -> None:
+    """Of a pull and then some pushes. All take each stage together, so none waits for its last."""
+    for force in range(squared.shape[0]):
+        strengths[force] = _rough_power(squared[force], curve[min(force, PUSH)])
+    for force in range(squared.shape[0]):
+        strengths[force] = _add_power(squared[force], strengths[force])
+    for force in range(squared.shape[0]):
+        strengths[force] = _divide(gains[min(force, PUSH)], strengths[force])

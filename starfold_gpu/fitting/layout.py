@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.engines.language import F32, I32, I64, f32, kernel, row_width, sqrt
+from starfold_gpu.engines.language import F32, I32, I64, f32, fma, kernel, row_width, sqrt
 from starfold_gpu.fitting.arithmetic import key_value, uniform
 from starfold_gpu.fitting.epochs import Schedule, State, draw_shifts, run_epoch
-from starfold_gpu.fitting.forces import curve_terms
+from starfold_gpu.fitting.forces import SOFTENING, UNIT, curve_terms
 from starfold_gpu.fitting.fuzzy import Memberships
 from starfold_gpu.fitting.graph import Graphs, first_twin
 from starfold_gpu.fitting.params import Params
@@ -41,7 +41,7 @@ def count_epochs(rows: int) -> int:
 
 
 def layout_bytes(rows: int, components: int) -> int:
-    per_seat = SLOTS + 2 * components + 2 * row_width(components)
+    per_seat = SLOTS + 2 * (components + 1) + 2 * row_width(components)
     return 4 * (count_seats(rows) * per_seat + PULLS * count_epochs(rows))
 
 
@@ -58,15 +58,19 @@ def take_seats(
 ) -> None:
     row, crowding = seating.row_at[seat], f32(starts.shape[1]) / f32(ROOMY_ROWS)
     widening = min(sqrt(max(crowding, f32(1))), WIDEST_START)
-    for axis in range(state.by_axis.shape[2]):
+    axes, norm = state.by_axis.shape[2] - 1, f32(0.5) * SOFTENING
+    for axis in range(axes):
         value = f32(0)
         if axis < components[fit]:
             value = widening * max(
                 -START_EDGE, min(START_SPREAD * starts[sources[fit], row, axis], START_EDGE)
             )
             value += f32(JITTER * (uniform(seeds[fit], JITTER_STREAM + axis, row) - 0.5))
+        value *= UNIT
+        norm = fma(value, value, norm)
         state.by_seat[fit, 0, seat, axis] = value
         state.by_axis[fit, 0, axis, seat] = value
+    state.by_axis[fit, 0, axes, seat] = f32(0.5) * norm
 
 
 @kernel()
@@ -84,7 +88,7 @@ def leave_seats(
     piled = key_value(memberships.last_key[fit, row]) == f32(0)
     seat = seating.seat_of[first_twin(graphs, memberships.source[fit], row) if piled else row]
     for axis in range(layouts.shape[2]):
-        layouts[fit, row, axis] = state.by_seat[fit, parity, seat, axis]
+        layouts[fit, row, axis] = state.by_seat[fit, parity, seat, axis] / UNIT
 
 
 def lay_out(
@@ -113,7 +117,7 @@ def lay_out(
     )
     state = State(
         by_seat=engine.empty((count, 2, seats, row_width(dims)), np.float32),
-        by_axis=engine.empty((count, 2, dims, seats), np.float32),
+        by_axis=engine.empty((count, 2, dims + 1, seats), np.float32),
     )
     grid, widths = (count, seats), engine.upload(components, np.int32)
     engine.launch(fill_slots, grid, graphs, memberships, seating, slots)
