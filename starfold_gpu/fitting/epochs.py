@@ -36,7 +36,7 @@ from starfold_gpu.fitting.seats import PULLS, PUSHES, SHIFT_STREAM, STRIP, TURNS
 
 FORCES = 1 + PUSHES  # in a step
 FASTEST_PACE = np.float32(2)
-CACHED_VALUES = 2**16  # a larger layout is fetched ahead, as it no longer stays in a CPU's cache
+CACHED_VALUES = 2**19  # a larger layout is fetched ahead, as it no longer stays in a CPU's cache
 
 
 class Schedule(NamedTuple):
@@ -112,8 +112,9 @@ def _move(own: Array, strengths: Array, neighbour: Array, by_axis: Array, seat: 
 
 @device_function
 def _fetch(by_seat: Array, neighbours: Array, place: int) -> None:
-    for lane in range(LANES):
-        prefetch(by_seat, neighbours[place + lane])
+    for pull in range(PULLS):
+        for lane in range(LANES):
+            prefetch(by_seat, neighbours[pull, place + lane])
 
 
 @kernel(lanes=STRIP, as_written=True)
@@ -132,9 +133,9 @@ def run_epoch(
     home = first if first < schedule.rows else first % schedule.rows
     neighbours = slots.neighbours[fit, step % TURNS]
     strip, place = split(first, STRIP)
+    if schedule.rows * DIMS > CACHED_VALUES:
+        _fetch(by_seat, neighbours[min(strip + 1, neighbours.shape[0] - 1)], place)
     for pull in range(PULLS):
-        if schedule.rows * DIMS > CACHED_VALUES:
-            _fetch(by_seat, neighbours[min(strip + 1, neighbours.shape[0] - 1), pull], place)
         gather_rows(neighbour, by_seat, neighbours[strip, pull], place)
         seat = home + schedule.shifts[fit, step, pull]
         seat = seat if seat < schedule.rows else seat - schedule.rows
