@@ -20,7 +20,7 @@ from starfold_gpu.fitting.reachability import span_layouts
 from starfold_gpu.fitting.seats import PULLS, PUSHES
 
 ROUNDS, CHAINS, PRODUCTS = 10**6, 7, 4
-FORCE = 18  # operations, from a squared distance to a strength
+FORCE = 15  # operations, from a squared distance to a strength
 EDGE = 41  # operations, from a key to a fuzzy weight
 LINE = cpu.CACHE_LINE
 
@@ -91,7 +91,8 @@ def _fit_seconds(x: np.ndarray, params: starfold.Params) -> dict[str, float]:
 
 
 def _epoch_operations(dims: int) -> int:
-    return PULLS * (1 + PUSHES) * (3 * dims + FORCE)
+    pull, push, own = 3 * dims + 1, 2 * dims + 3, 2 * dims + 1
+    return PULLS * (pull + PUSHES * push + own + (1 + PUSHES) * FORCE)
 
 
 def limits():

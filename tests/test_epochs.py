@@ -1,10 +1,13 @@
 """The layout's sampling and its steps, against the formulas written out row by row."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import starfold_gpu as starfold
 from starfold_gpu.engines.language import row_width
+from starfold_gpu.fitting import layout
 from starfold_gpu.fitting.epochs import Schedule, State, draw_shifts, run_epoch
 from starfold_gpu.fitting.forces import UNIT, curve_terms, fit_curve
 from starfold_gpu.fitting.fuzzy import calibrate
@@ -43,10 +46,13 @@ def moved_by_formula(start, neighbours, shifts, pace):
     return now - start
 
 
-@pytest.mark.parametrize(("rows", "dims"), [(7, 1), (19, 3), (64, 2), (131, 7)])
-def test_epochs_follow_the_formula(engine, rows, dims):
+@pytest.mark.parametrize(
+    ("rows", "dims", "centre"), [(7, 1, 0), (19, 3, 0), (64, 2, 0), (131, 7, 0), (300, 2, 25)]
+)
+def test_epochs_follow_the_formula(engine, rows, dims, centre):
+    """Dot products lose digits far from the origin. A map of 100,000 rows reaches 35."""
     generator, seats, pace = np.random.default_rng(rows), count_seats(rows), 2e-3
-    start = generator.normal(size=(rows, dims)).astype("f4")
+    start = generator.normal(centre, size=(rows, dims)).astype("f4")
     others = generator.integers(1, rows, (rows, TURNS, PULLS))
     neighbours, row_at = (np.arange(rows)[:, None, None] + others) % rows, np.arange(seats) % rows
     by_strip = neighbours[row_at].reshape(-1, STRIP, TURNS, PULLS).transpose(2, 0, 3, 1)
@@ -70,6 +76,14 @@ def test_epochs_follow_the_formula(engine, rows, dims):
     # Each force is good to 0.5%.
     assert np.linalg.norm(found[:rows] - start - expected) < 0.005 * np.linalg.norm(expected)
     assert np.array_equal(found, found[row_at])
+
+
+@pytest.mark.parametrize("lanes", [8, 16])
+def test_the_width_of_the_registers_changes_no_bit(lanes, monkeypatch):
+    x, _ = blobs()
+    expected = starfold.fit(x, starfold.Params(), engine="cpu").embedding
+    monkeypatch.setattr(layout, "run_epoch", replace(run_epoch, lanes=lanes, as_written=False))
+    assert np.array_equal(starfold.fit(x, starfold.Params(), engine="cpu").embedding, expected)
 
 
 @pytest.mark.parametrize("n_neighbors", [2, 9, 70])
@@ -97,5 +111,5 @@ def test_each_edge_gets_its_share_of_the_slots(engine, n_neighbors):
 def test_a_group_that_starts_as_a_point_stays_whole(seed):
     """The start's third axis spreads two of these blobs, and leaves the other with no width."""
     x, classes = blobs()
-    layout = starfold.fit(x, starfold.Params(20, 0.14, 3), random_state=seed).embedding
-    assert max(layout[classes == own].std(axis=0).max() for own in range(3)) < 1
+    found = starfold.fit(x, starfold.Params(20, 0.14, 3), random_state=seed).embedding
+    assert max(found[classes == own].std(axis=0).max() for own in range(3)) < 1

@@ -12,7 +12,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 import numpy as np
-from numba.core import cgutils, event, types
+from numba.core import cgutils, codegen, event, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
@@ -144,7 +144,7 @@ def _order_kept() -> Iterator[None]:
 
 
 def _register_lanes() -> int:
-    return 16 if llvm.get_host_cpu_features().get("avx512f") else 8
+    return 16 if "+avx512f" in codegen.get_host_cpu_features() else 8
 
 
 @functools.cache
@@ -160,7 +160,8 @@ def compile_kernel(kernel: Kernel, dims: int) -> Callable[..., None]:
         "_unpack": _unpacker(kernel),
     }
     run = FunctionType(_run.__code__, scope)
-    run.__qualname__ = _unique_name(kernel.function, lanes, dims, binding.parameters(kernel))
+    context = binding.parameters(kernel), kernel.as_written
+    run.__qualname__ = _unique_name(kernel.function, lanes, dims, *context)
     order = _order_kept() if kernel.as_written else nullcontext()
     with event.install_listener("numba:compile", _Announcer()), order:
         return numba.njit(_SIGNATURE, nogil=True, cache=True, no_cfunc_wrapper=True)(run)

@@ -10,7 +10,6 @@ Both are read off the floats' own bits, to within 0.5%: far finer than the sampl
 import functools
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from starfold_gpu.engines.language import (
     Array,
@@ -37,7 +36,7 @@ _FROM_2_TO_4 = np.int32(0x407FFFFF)
 _OCTAVE, _BIAS = 2.0**23, 127  # of a float32's bits
 # Minimax fits in a mantissa m: what log2 adds to a float's bits, to within 0.0007, and what exp2
 # multiplies them by, _SERIES_SCALE * (m^2 + _SERIES_1 m + _SERIES_0), to within 0.35%.
-_LOG_BOW = Polynomial([-1.1536195, 1.0239407, -0.2629683, 0.01978103])
+_LOG_BOW = np.array([-1.1536195, 1.0239407, -0.2629683, 0.01978103])
 _SERIES_SCALE, _SERIES_1, _SERIES_0 = 0.05842498, np.float32(-5.941050), np.float32(24.939117)
 # Taking a float's bits from these leaves _LOW to _HIGH times its reciprocal.
 _INVERTER, _LOW, _HIGH = np.int32(0x7EB504F3), 0.5**0.5, 3 / 8 + 0.125**0.5
@@ -60,7 +59,7 @@ def fit_curve(min_dist: float) -> tuple[float, float]:
 def _terms(gain: float, factor: float, exponent: float, scale: float) -> list[float]:
     """For gain / (s + factor s^exponent), where the kernel holds scale * s."""
     offset = np.log2(factor * _SERIES_SCALE) + (np.log2(scale) + _BIAS) * (1 - exponent)
-    bow = (exponent * _LOG_BOW.coef + [round(offset, 6), 0, 0, 0]) * _OCTAVE
+    bow = (exponent * _LOG_BOW + [round(offset, 6), 0, 0, 0]) * _OCTAVE
     return [gain * scale / _NEWTON_SCALE, exponent, *bow]
 
 

@@ -12,7 +12,7 @@ from starfold_gpu.fitting.prepared import Needs
 from starfold_gpu.method.config import Config
 
 # Of one core, for a fit of a middling setting: per row and epoch, and per row for the rest.
-EPOCH_SECONDS, ROW_SECONDS = 1.2e-7, 1.5e-5
+EPOCH_SECONDS, ROW_SECONDS = 9e-8, 1.5e-5
 
 
 @dataclass(frozen=True)

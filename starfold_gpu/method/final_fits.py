@@ -57,7 +57,6 @@ def final_fits(context: Context, deployed: Params, spares: int) -> list[Fit]:
     flat = [replace(deployed, n_components=2)] if deployed.n_components != 2 else []
     settings = [deployed, default_params(), *flat, *[deployed] * spares]
     seeded = [(params, context.seed(Stream.FINAL_FIT, i)) for i, params in enumerate(settings)]
-    first, *others = fit_whole_table(context, seeded)
-    kept = len(others) - spares
-    answer = most_typical(context.engine, [first, *others[kept:]]) if spares else first
-    return [answer, *others[:kept]]
+    first, defaults, *rest = fit_whole_table(context, seeded)
+    maps, rivals = rest[: len(flat)], rest[len(flat) :]
+    return [most_typical(context.engine, [first, *rivals]) if rivals else first, defaults, *maps]
