@@ -57,8 +57,12 @@ def plain_cases():
 
 
 def two_blobs():
-    outcomes = in_parallel(_run, enumerate(map(synthetic.along_an_axis, range(20))))
-    return dict(Counter(f"{groups} groups, {verdict}" for verdict, groups, _ in outcomes))
+    found = {}
+    for rows in (600, 300):
+        tables = (synthetic.along_an_axis(seed, rows=rows) for seed in range(20))
+        outcomes = in_parallel(_run, enumerate(tables))
+        found[rows] = Counter(f"{groups} groups, {verdict}" for verdict, groups, _ in outcomes)
+    return found
 
 
 def hard_cases():

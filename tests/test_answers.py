@@ -18,7 +18,7 @@ DEFAULT = starfold.Config(n_worlds=2)
 
 
 def test_two_blobs_along_one_column_take_a_second_look(tmp_path):
-    x, classes = along_an_axis(0, rows=300)
+    x, classes = along_an_axis(0)
     found = starfold.recover(x, config=DEFAULT)
     assert (found.n_groups, found.verdict, recovery(found.labels, classes)) == (2, "supported", 1)
     assert found.gap_family == found.confirmation.family == "unimodal_copula"
