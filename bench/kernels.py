@@ -104,7 +104,7 @@ def limits():
         seconds = _fit_seconds(noise, starfold.Params(n_neighbors=reach + 1, n_components=dims))
         work = rows * count_epochs(rows) * _epoch_operations(dims)
         operations[f"run_epoch, {dims} axes"] = work / seconds["run_epoch"]
-    operations["fill_slots"] = 2 * rows * 2 * reach * EDGE / seconds["fill_slots"]
+    operations["fill_slots"] = rows * 2 * reach * EDGE / seconds["fill_slots"]
     operations["collect_nearest"] = pair_work / seconds["collect_nearest"]
     with _timed_kernels() as calls, cpu.CpuEngine(1) as engine:
         span_layouts(engine, engine.upload(noise[None], "f4"), [5])

@@ -86,10 +86,10 @@ def test_the_width_of_the_registers_changes_no_bit(lanes, monkeypatch):
     assert np.array_equal(starfold.fit(x, starfold.Params(), engine="cpu").embedding, expected)
 
 
-@pytest.mark.parametrize("n_neighbors", [2, 9, 70])
+@pytest.mark.parametrize("n_neighbors", [2, 9, 70, 150])
 def test_each_edge_gets_its_share_of_the_slots(engine, n_neighbors):
     rows, seats = 203, count_seats(203)
-    prepared = prepare(engine, whole(engine, blobs(210, 5)[0][:rows]), Needs("standard", 70, 2))
+    prepared = prepare(engine, whole(engine, blobs(210, 5)[0][:rows]), Needs("standard", 150, 2))
     slots = Slots(
         engine.upload([3], "i8"),
         engine.empty((1, TURNS, seats // STRIP, PULLS, STRIP), "i4"),

@@ -79,6 +79,7 @@ INLINE float bits_float(int a) { return __int_as_float(a); }
 template <class T> INLINE T each_lane(T a) { return a; }
 INLINE int lane_numbers() { return 0; }
 INLINE bool any_lane(bool condition) { return condition; }
+INLINE Index count_lanes(bool condition) { return condition; }
 INLINE Index first_lane(bool) { return 0; }
 template <class T> INLINE T in_lane(T a, Index) { return a; }
 

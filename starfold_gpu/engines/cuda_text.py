@@ -120,6 +120,7 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     ),
     "bits_float": _always(np.float32),
     "any_lane": _always(np.bool_),
+    "count_lanes": _always(np.int64),
     "first_lane": _always(np.int64),
     "where": lambda *kinds: _common(*kinds[1:]),
     "in_lane": lambda *kinds: kinds[0],

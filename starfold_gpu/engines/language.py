@@ -68,6 +68,7 @@ bits_float: Any = Builtin("bits_float")  # and back
 each_lane: Any = Builtin("each_lane")  # (scalar): that value in every lane
 lane_numbers: Any = Builtin("lane_numbers")  # (): 0, 1, ... LANES - 1
 any_lane: Any = Builtin("any_lane")  # (condition)
+count_lanes: Any = Builtin("count_lanes")  # (condition): in how many it holds
 first_lane: Any = Builtin("first_lane")  # (condition): the lowest lane in which it holds
 in_lane: Any = Builtin("in_lane")  # (values, lane): one lane's value
 

@@ -193,6 +193,11 @@ def _where(_: Any, condition: Any, a: Any, b: Any) -> Any:
     return common(condition, a, b), generate
 
 
+def _lane_bits(builder: Any, condition: Any) -> Any:
+    bits = builder.bitcast(condition, ir.IntType(condition.type.count))
+    return builder.zext(bits, ir.IntType(64))
+
+
 @intrinsic
 def _any_lane(_: Any, condition: Vector) -> Any:
     bits = ir.IntType(condition.lanes)
@@ -204,10 +209,17 @@ def _any_lane(_: Any, condition: Vector) -> Any:
 
 
 @intrinsic
+def _count_lanes(_: Any, condition: Vector) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.ctpop(_lane_bits(builder, values[0]))
+
+    return types.int64(condition), generate
+
+
+@intrinsic
 def _first_lane(_: Any, condition: Vector) -> Any:
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        bits = builder.bitcast(values[0], ir.IntType(condition.lanes))
-        return builder.cttz(builder.zext(bits, ir.IntType(64)), cgutils.true_bit)
+        return builder.cttz(_lane_bits(builder, values[0]), cgutils.true_bit)
 
     return types.int64(condition), generate
 
@@ -246,6 +258,7 @@ BUILTINS = {
     "float_bits": _reinterpret(types.float32, types.int32),
     "bits_float": _reinterpret(types.int32, types.float32),
     "any_lane": _any_lane,
+    "count_lanes": _count_lanes,
     "first_lane": _first_lane,
     "in_lane": _in_lane,
 }

@@ -13,15 +13,20 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import (
     F32,
     I32,
+    LANES,
     Lanes,
     any_lane,
     bits_float,
+    count_lanes,
     device_function,
     each_lane,
     f32,
+    first_lane,
     float_bits,
     i32,
+    in_lane,
     kernel,
+    lane_numbers,
     local,
     store,
     where,
@@ -33,6 +38,7 @@ from starfold_gpu.fitting.tree import (
     Trees,
     advance,
     box_distance,
+    distances_from,
     leaf_distances,
     node_at,
 )
@@ -45,17 +51,40 @@ GUESSES = 10  # walks, after which a bisection ensures the end
 
 
 @device_function
+def _count_together(trees: Trees, fit: int, node: int, first: int, radius: Lanes) -> Lanes:
+    distances, count = local(LEAF, each_lane(f32(0))), each_lane(i32(0))
+    leaf_distances(trees, fit, node, trees.points[fit], first, distances)
+    for member in range(LEAF):
+        count += where(float_bits(distances[member]) <= radius, i32(1), i32(0))
+    return count
+
+
+@device_function
+def _count_alone(trees: Trees, fit: int, node: int, query: int, radius: int) -> int:
+    points, start, count = trees.points[fit], (node - trees.leaves) * LEAF, 0
+    for place in range(start, start + LEAF, LANES):
+        within = float_bits(distances_from(points, query, points, place)) <= radius
+        count += count_lanes(within & (lane_numbers() < i32(trees.size - place)))
+    return count
+
+
+@device_function
 def _count_within(trees: Trees, fit: int, first: int, radius: Lanes) -> Lanes:
-    points, distances = trees.points[fit], local(LEAF, each_lane(f32(0)))
-    count = each_lane(i32(0))
+    """A leaf that few of the queries want is counted for one of them at a time."""
+    points, count = trees.points[fit], each_lane(i32(0))
     turn, height = 0, 0
     while turn < trees.leaves:
         node = node_at(trees, first >> LEAF_BITS, turn, height)
-        wanted = any_lane(float_bits(box_distance(trees, fit, node, points, first)) <= radius)
-        if wanted and height == 0:
-            leaf_distances(trees, fit, node, points, first, distances)
-            for member in range(LEAF):
-                count += where(float_bits(distances[member]) <= radius, i32(1), i32(0))
+        waiting = float_bits(box_distance(trees, fit, node, points, first)) <= radius
+        wanted = any_lane(waiting)
+        if height == 0 and 3 * count_lanes(waiting) > 2 * LANES:
+            count += _count_together(trees, fit, node, first, radius)
+        elif height == 0:
+            while any_lane(waiting):
+                lane = first_lane(waiting)
+                found = _count_alone(trees, fit, node, first + lane, in_lane(radius, lane))
+                count += where(lane_numbers() == i32(lane), i32(found), i32(0))
+                waiting = waiting & (lane_numbers() != i32(lane))
         turn, height = advance(turn, height, wanted)
     return count
 

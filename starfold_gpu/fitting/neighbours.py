@@ -11,10 +11,8 @@ from starfold_gpu.engines.language import (
     I64,
     LANES,
     Array,
-    Lanes,
     any_lane,
     device_function,
-    each_lane,
     f32,
     first_lane,
     fma,
@@ -24,6 +22,7 @@ from starfold_gpu.engines.language import (
     kernel,
     lane_numbers,
     load,
+    local,
     round_up,
     where,
 )
@@ -34,7 +33,7 @@ from starfold_gpu.fitting.tree import (
     Trees,
     advance,
     box_distance,
-    coordinate_at,
+    distances_from,
     node_at,
 )
 
@@ -94,8 +93,8 @@ def seat_queries(
 
 
 @device_function
-def _replace_largest(heap: Array, key: int) -> None:
-    parent, child, last = 0, 1, heap.shape[0] - 1
+def _sink(heap: Array, key: int, place: int) -> None:
+    parent, child, last = place, 2 * place + 1, heap.shape[0] - 1
     while child <= last:
         child += i64(heap[min(child + 1, last)] > heap[child])
         if heap[child] <= key:
@@ -106,21 +105,14 @@ def _replace_largest(heap: Array, key: int) -> None:
 
 
 @device_function
-def _distances(points: Array, first: int, queries: Array, seat: int) -> Lanes:
-    total = each_lane(f32(0))
-    for axis in range(points.shape[1]):
-        delta = (
-            coordinate_at(points, first, axis) - queries[seat >> LEAF_BITS, axis, seat & (LEAF - 1)]
-        )
-        total = fma(delta, delta, total)
-    return total
+def _offer(heap: Array, key: int, vacant: Array, lane: int) -> float:
+    """Returns the distance that a row must now be within.
 
-
-@device_function
-def _offer(heap: Array, distance: float, row: int, own_row: int) -> float:
-    """Returns the new reach: the distance that a row must now be within."""
-    if make_key(distance, row) < heap[0] and row != own_row:
-        _replace_largest(heap, make_key(distance, row))
+    A heap fills from its end, where keys have least far to sink. Then they replace its largest.
+    """
+    if key < heap[0]:
+        vacant[lane] = max(vacant[lane] - 1, 0)
+        _sink(heap, key, vacant[lane])
     return key_value(heap[0])
 
 
@@ -139,7 +131,7 @@ def collect_nearest(
     reach = where(lane_numbers() + first < queries.size, FAR, f32(-1))
     last_full_leaf = max((trees.size >> (LEAF_BITS + scope) << scope) - 1, 0)
     anchors = min(load(queries.homes[entry], first), i32(last_full_leaf))
-    turn, height = 0, 0
+    vacant, turn, height = local(LANES, heaps.shape[2]), 0, 0
     while turn < trees.leaves:
         node, level = node_at(trees, home, turn, height), i32(max(height, scope))
         leaf = (node << height) - trees.leaves
@@ -148,18 +140,21 @@ def collect_nearest(
         wanted, start = any_lane(waiting), leaf * LEAF
         while height == 0 and any_lane(waiting):
             lane = first_lane(waiting)
-            waiting = waiting & (lane_numbers() != lane)
+            waiting = waiting & (lane_numbers() != i32(lane))
             query = i64(queries.rows[entry, first + lane])
             heap, own_reach = heaps[entry, query], key_value(heaps[entry, query, 0])
+            own_row = query if skip_own_row else -1
             for place in range(start, start + LEAF, LANES):
-                distances = _distances(trees.points[entry], place, points, first + lane)
-                near = (distances <= own_reach) & (lane_numbers() + place < trees.size)
+                distances = distances_from(points, first + lane, trees.points[entry], place)
+                near = (distances <= own_reach) & (lane_numbers() < i32(trees.size - place))
                 while any_lane(near):
                     member = first_lane(near)
-                    near = near & (lane_numbers() != member)
-                    row, own_row = trees.rows[entry, place + member], query if skip_own_row else -1
-                    own_reach = _offer(heap, in_lane(distances, member), row, own_row)
-                    reach = where(lane_numbers() == lane, own_reach, reach)
+                    near = near & (lane_numbers() != i32(member))
+                    row = trees.rows[entry, place + member]
+                    if row != own_row:
+                        key = make_key(in_lane(distances, member), row)
+                        own_reach = _offer(heap, key, vacant, lane)
+            reach = where(lane_numbers() == i32(lane), own_reach, reach)
         turn, height = advance(turn, height, wanted)
 
 

@@ -16,6 +16,7 @@ from starfold_gpu.engines.language import (
     device_function,
     each_lane,
     f32,
+    i32,
     in_lane,
     kernel,
     lane_numbers,
@@ -74,7 +75,7 @@ def _share_bounds(forest: Forest, fit: int, owners: Lanes, nearest: Lanes) -> La
         known = forest.lightest[fit, owner]
         if key < known:
             atomic_min(forest.lightest[fit], owner, key)
-        bounds = where(lane_numbers() == lane, key_value(min(key, known)), bounds)
+        bounds = where(lane_numbers() == i32(lane), key_value(min(key, known)), bounds)
     return bounds
 
 

@@ -16,13 +16,19 @@ from starfold_gpu.engines.language import (
     I32,
     I64,
     LANES,
+    Array,
+    Lanes,
     device_function,
+    each_lane,
     f32,
     f64,
+    i32,
     i64,
     in_lane,
     kernel,
+    local,
     round_up,
+    where,
 )
 from starfold_gpu.fitting.algebra import split
 from starfold_gpu.fitting.arithmetic import key_row, uniform
@@ -34,7 +40,9 @@ PUSHES = 5  # in a step, from consecutive seats
 PULLS, TURNS = 8, 8  # an epoch's neighbours, and the epochs before they come round again
 SLOTS = PULLS * TURNS
 SLOT_STRIDE = 25  # near SLOTS over the golden ratio squared: each epoch gets near and far edges
+MARKS, UNMARKED = SLOTS + 1, np.int32(-1)  # the last is for edges that come after all shares
 EDGES_AT_ONCE = 8
+KEPT = 24  # vectors of edges that need not be weighed twice
 SLOT_STREAM, SHIFT_STREAM, JITTER_STREAM = 0, 1, 2  # of a fit's random numbers
 
 
@@ -64,40 +72,43 @@ def seat_rows(engine: Engine, rows: int) -> Seating:
 
 
 @device_function
-def _fill_seat(
-    fit: int,
-    seat: int,
-    graphs: Graphs,
-    memberships: Memberships,
-    seating: Seating,
-    slots: Slots,
-) -> None:
-    """Systematic sampling: an edge gets its share of the slots, rounded up or down at random."""
+def _weigh(
+    fit: int, row: int, first: int, edges: int, graphs: Graphs, memberships: Memberships
+) -> tuple[Lanes, Lanes]:
+    """The far ends and the weights of a row's edges from `first` on."""
     subset, reach = i64(memberships.source[fit]), i64(memberships.reach[fit])
-    row = i64(seating.row_at[seat])
-    edges = edge_count(graphs, subset, row, reach)
+    keys = edges_from(graphs, subset, row, reach, first, edges)
+    return i32(key_row(keys)), edge_weights(memberships, fit, row, keys)
+
+
+@device_function
+def _mark_shares(
+    marks: Array, offset: float, fit: int, row: int, graphs: Graphs, memberships: Memberships
+) -> float:
+    """Systematic sampling: an edge gets its share of the slots, rounded up or down at random.
+
+    Its far end is marked at the first of them. Returns the sum of the weights.
+    """
+    edges = edge_count(graphs, i64(memberships.source[fit]), row, i64(memberships.reach[fit]))
+    kept_ends, kept_weights = local(KEPT, each_lane(i32(0))), local(KEPT, each_lane(f32(0)))
     degree = 0.0
     for first in range(0, edges, LANES):
-        keys = edges_from(graphs, subset, row, reach, first, edges)
-        weights = f64(edge_weights(memberships, fit, row, keys))
+        ends, weights = _weigh(fit, row, first, edges, graphs, memberships)
+        if first < KEPT * LANES:
+            kept_ends[first // LANES], kept_weights[first // LANES] = ends, weights
         for lane in range(LANES):
-            degree += in_lane(weights, lane)
-    draw = uniform(slots.seeds[fit], SLOT_STREAM, row) * SLOTS
-    rotation = i64(draw)
-    strip, place = split(seat, STRIP)
-    filled, passed = 0, 0.0
+            degree += f64(in_lane(weights, lane))
+    filled, passed, per_weight = 0, 0.0, SLOTS / degree
     for first in range(0, edges, LANES):
-        keys = edges_from(graphs, subset, row, reach, first, edges)
-        weights = f64(edge_weights(memberships, fit, row, keys))
+        if first < KEPT * LANES:
+            ends, weights = kept_ends[first // LANES], kept_weights[first // LANES]
+        else:
+            ends, weights = _weigh(fit, row, first, edges, graphs, memberships)
         for lane in range(LANES):
-            passed += in_lane(weights, lane)
-            while filled < SLOTS and (filled + draw - rotation) * degree <= passed * SLOTS:
-                slot = (filled * SLOT_STRIDE + rotation) & (SLOTS - 1)
-                neighbour = seating.seat_of[key_row(in_lane(keys, lane))]
-                turn, pull = split(slot, PULLS)
-                slots.neighbours[fit, turn, strip, pull, place] = neighbour
-                filled += 1
-    slots.degrees[fit, seat] = f32(degree)
+            marks[filled] = in_lane(ends, lane)  # the next edge overwrites it if it has no share
+            passed += f64(in_lane(weights, lane))
+            filled = min(i64(passed * per_weight + (1.0 - offset)), SLOTS)
+    return degree
 
 
 @kernel(lanes=EDGES_AT_ONCE)
@@ -111,4 +122,14 @@ def fill_slots(
 ) -> None:
     """Lanes are the edges of one seat at a time."""
     for seat in range(first, first + LANES):
-        _fill_seat(fit, seat, graphs, memberships, seating, slots)
+        row, marks = i64(seating.row_at[seat]), local(MARKS, UNMARKED)
+        draw = uniform(slots.seeds[fit], SLOT_STREAM, row) * SLOTS
+        rotation = i64(draw)
+        degree = _mark_shares(marks, draw - rotation, fit, row, graphs, memberships)
+        slots.degrees[fit, seat] = f32(degree)
+        strip, place = split(seat, STRIP)
+        drawn = marks[0]
+        for slot in range(SLOTS):
+            drawn = where(marks[slot] == UNMARKED, drawn, marks[slot])
+            turn, pull = split((slot * SLOT_STRIDE + rotation) & (SLOTS - 1), PULLS)
+            slots.neighbours[fit, turn, strip, pull, place] = seating.seat_of[drawn]

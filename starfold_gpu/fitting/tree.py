@@ -198,10 +198,8 @@ def box_distance(trees: Trees, entry: int, node: int, queries: Array, first: int
     total = each_lane(f32(0))
     for axis in range(queries.shape[1]):
         query = coordinate_at(queries, first, axis)
-        outside = max(
-            trees.lower[entry, node, axis] - query, query - trees.upper[entry, node, axis]
-        )
-        gap = max(outside, f32(0))
+        inside = max(trees.lower[entry, node, axis], min(query, trees.upper[entry, node, axis]))
+        gap = query - inside
         total = fma(gap, gap, total)
     return total
 
@@ -224,3 +222,13 @@ def leaf_distances(
             filler = start + few + member >= trees.size
             distances[few + member] = each_lane(INFINITY) if filler else totals[member]
     return start
+
+
+@device_function
+def distances_from(queries: Array, seat: int, points: Array, first: int) -> Lanes:
+    """The same the other way round: from one query to a point in each lane."""
+    total, query = each_lane(f32(0)), queries[seat >> LEAF_BITS]
+    for axis in range(points.shape[1]):
+        delta = coordinate_at(points, first, axis) - query[axis, seat & (LEAF - 1)]
+        total = fma(delta, delta, total)
+    return total
