@@ -57,12 +57,14 @@ def plain_cases():
 
 
 def two_blobs():
-    found = {}
-    for rows in (600, 300):
-        tables = (synthetic.along_an_axis(seed, rows=rows) for seed in range(20))
-        outcomes = in_parallel(_run, enumerate(tables))
-        found[rows] = Counter(f"{groups} groups, {verdict}" for verdict, groups, _ in outcomes)
-    return found
+    cases = {
+        600: enumerate(map(synthetic.along_an_axis, range(20))),
+        300: ((0, synthetic.along_an_axis(table, rows=300)) for table in range(1, 21)),
+    }
+    return {
+        rows: Counter(f"{count} groups, {verdict}" for verdict, count, _ in in_parallel(_run, own))
+        for rows, own in cases.items()
+    }
 
 
 def hard_cases():
