@@ -35,7 +35,7 @@ from starfold_gpu.fitting.arithmetic import key_row, uniform
 from starfold_gpu.fitting.fuzzy import Memberships, edge_weights
 from starfold_gpu.fitting.graph import Graphs, edge_count, edges_from
 
-STRIP = 16  # seats that the CPU moves at once
+STRIP = 16  # the most seats that a CPU moves at once
 PUSHES = 5  # in a step, from consecutive seats
 PULLS, TURNS = 8, 8  # an epoch's neighbours, and the epochs before they come round again
 SLOTS = PULLS * TURNS

@@ -226,7 +226,7 @@ def leaf_distances(
 
 @device_function
 def distances_from(queries: Array, seat: int, points: Array, first: int) -> Lanes:
-    """The same the other way round: from one query to a point in each lane."""
+    """Squared, from one query to a point in each lane. It rounds as `leaf_distances` does."""
     total, query = each_lane(f32(0)), queries[seat >> LEAF_BITS]
     for axis in range(points.shape[1]):
         delta = coordinate_at(points, first, axis) - query[axis, seat & (LEAF - 1)]
