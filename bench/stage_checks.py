@@ -101,7 +101,8 @@ def layout(engine):
 
 
 def spanning_tree(engine):
-    return span_layouts(engine, engine.upload([X[:, :3], X[:, 3:6].round()], "f4"), [2, 37])
+    points = X[:, :9].reshape(-1, 3)  # enough of them for a rank that takes counting walks
+    return span_layouts(engine, engine.upload([points, points.round(), points], "f4"), [2, 37, 280])
 
 
 def fits(engine):

@@ -9,19 +9,25 @@ from starfold_gpu.engines.language import (
     F64,
     I32,
     I64,
+    LANES,
+    bits_float,
     each_lane,
     f32,
     f64,
+    float_bits,
+    i32,
     in_lane,
     kernel,
     load,
     local,
+    pool,
     store,
 )
 from starfold_gpu.fitting.arithmetic import decay, key_row, log, normal, uniform
 from starfold_gpu.fitting.forces import GAIN, UNIT, find_strengths
 from starfold_gpu.fitting.fuzzy import Memberships, calibrate, edge_weights
 from starfold_gpu.fitting.graph import NO_EDGE, Graphs, edge_at, edge_count, edges_from
+from starfold_gpu.fitting.selection import ABOVE_ALL, ROOM, hold, select, thin_out
 from starfold_gpu.method.vote import vote
 
 
@@ -93,6 +99,32 @@ def arithmetic(engine, x):
     out = engine.empty((4, len(x)), "f8")
     engine.launch(_apply_arithmetic, (1, len(x)), engine.upload(x, "f8"), out)
     return dict(zip(("log", "decay", "uniform", "normal"), engine.download(out), strict=True))
+
+
+@kernel(lanes=16)
+def _select(
+    _: int,
+    first: int,
+    streams: Annotated[F32, "step stream"],
+    rank: int,
+    found: Annotated[F32, "stream"],
+    fullest: Annotated[I64, "stream"],
+):
+    ceiling, ranks, size = each_lane(ABOVE_ALL), each_lane(i32(rank)), 0
+    held = pool(ROOM, ceiling)
+    for step in range(streams.shape[0]):
+        size = hold(held, size, float_bits(load(streams[step], first)), ceiling)
+        if size == held.shape[0]:
+            size, ceiling = thin_out(held, size, ceiling, ranks)
+            fullest[first] = max(fullest[first], (size + LANES - 1) // LANES)
+    store(found, first, bits_float(select(held, size, ceiling, ranks, each_lane(i32(0)))))
+
+
+def ranked(engine, streams, rank):
+    """Each column's value of that rank, and the most values per lane that a thinning left."""
+    found, fullest = (engine.full(streams.shape[1:], 0, dtype) for dtype in ("f4", "i8"))
+    engine.launch(_select, (1, found.shape[0]), engine.upload(streams, "f4"), rank, found, fullest)
+    return engine.download(found), engine.download(fullest).max()
 
 
 @kernel(lanes=16)

@@ -9,8 +9,10 @@ from sklearn.metrics import adjusted_rand_score
 from starfold_gpu.fitting.core_distances import core_distances
 from starfold_gpu.fitting.groups import by_size, cut_tree, sorted_edges
 from starfold_gpu.fitting.reachability import span_layouts
-from starfold_gpu.fitting.tree import build_trees
+from starfold_gpu.fitting.selection import HIGHEST_RANK, ROOM
+from starfold_gpu.fitting.tree import LEAF, build_trees
 from starfold_gpu.method.agreement import compare
+from tests import probes
 from tests.helpers import assert_close, same_partition
 
 
@@ -37,15 +39,30 @@ def oracle(points, size, samples, method):
 
 @pytest.mark.parametrize("spread", [1, 3, 300])
 def test_core_distances_are_exact_at_every_rank(engine, spread):
-    points = np.random.default_rng(spread).integers(-spread, spread + 1, (333, 3))
-    samples = [1, 2, 14, 15, 16, 17, 30, 31, 32, 33, 100, 331, 332, 1023]
+    points = np.random.default_rng(spread).integers(-spread, spread + 1, (777, 3))
+    samples = [1, 2, 14, 15, 16, 17, 63, 100, 254, 255, 256, 257, 511, 512, 775, 776, 1023]
     trees = build_trees(engine, engine.upload([points] * len(samples), "f4"))
     ascending = np.sort(cdist(points, points, "sqeuclidean"))
     found, rows = (
         engine.download(core_distances(engine, trees, samples)),
         engine.download(trees.rows),
     )
-    assert np.array_equal(found, ascending[rows, np.minimum(samples, 332)[:, None]])
+    assert np.array_equal(found, ascending[rows, np.minimum(samples, 776)[:, None]])
+
+
+@pytest.mark.parametrize("rank", [1, 7, HIGHEST_RANK])
+@pytest.mark.parametrize("kind", ["falling", "tied", "in two far bands"])
+def test_selection_is_exact_and_within_its_room_when_lanes_share_nothing(engine, rank, kind):
+    generator, lanes, steps = np.random.default_rng(rank), np.arange(16), np.arange(16 * 1500)
+    values = {
+        "falling": steps[::-1] + 1,
+        "tied": generator.integers(0, 3, len(steps)),
+        "in two far bands": generator.random(len(steps)) * np.where(steps % 11, 1e30, 1e-30),
+    }[kind]
+    streams = np.where(steps[:, None] % 16 == lanes, values[:, None], np.inf).astype(np.float32)
+    found, fullest = probes.ranked(engine, streams, rank)
+    assert np.array_equal(found, np.sort(streams, axis=0)[rank - 1])
+    assert fullest <= ROOM - LEAF
 
 
 @pytest.mark.parametrize("seed", range(6))

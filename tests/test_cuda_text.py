@@ -8,10 +8,12 @@ import subprocess
 import numpy as np
 import pytest
 
+from starfold_gpu.fitting.selection import ROOM
 from tests.helpers import all_kernels, require_cuda_tools, run_python
 
 HOT = ("run_epoch", "collect_nearest", "select_core_distances", "find_foreign", "fill_slots")
-SCRATCH_BYTES = {"fill_slots": 512}  # arrays that it indexes at run time, once in a fit
+# Arrays that are indexed at run time, by kernels that run once in a fit.
+SCRATCH_BYTES = {"fill_slots": 512, "select_core_distances": 4 * ROOM}
 
 
 @pytest.fixture(autouse=True)

@@ -81,6 +81,7 @@ INLINE int lane_numbers() { return 0; }
 INLINE bool any_lane(bool condition) { return condition; }
 INLINE Index count_lanes(bool condition) { return condition; }
 INLINE Index first_lane(bool) { return 0; }
+INLINE int least_lane(int a) { return a; }
 template <class T> INLINE T in_lane(T a, Index) { return a; }
 
 template <class T, int N> INLINE CArray<T, 1> local(T (&memory)[N], T value) {
@@ -88,6 +89,7 @@ template <class T, int N> INLINE CArray<T, 1> local(T (&memory)[N], T value) {
   for (int i = 0; i < N; ++i) memory[i] = value;
   return {memory, {{N}}};
 }
+template <class T, int N> INLINE CArray<T, 1> pool(T (&memory)[N], T) { return {memory, {{N}}}; }
 template <class T> INLINE T load(CArray<T, 1> array, Index i) { return array[i]; }
 template <class T> INLINE void store(CArray<T, 1> array, Index i, T value) { array[i] = value; }
 template <class T>

@@ -98,13 +98,16 @@ class _Storage(_cuda_types.TypeBase):
         return f"{self._element} {name}[{self._size}]"
 
 
-class _Local(BuiltinFunc):
+class _PrivateArray(BuiltinFunc):
+    def __init__(self, name: str) -> None:
+        self._name = name
+
     def call(self, environment: Any, size: Any, value: Any) -> Any:
         value, name = Data.init(value, environment), environment.get_fresh_variable_name("_local")
         storage = Data(name, _cuda_types.Unknown())
         storage.ctype = _Storage(value.ctype, size.obj)
         environment.decls[name] = environment.locals[name] = storage
-        return Data(f"builtin::local({name}, {value.code})", _array(value.ctype.dtype, 1))
+        return Data(f"builtin::{self._name}({name}, {value.code})", _array(value.ctype.dtype, 1))
 
 
 def _always(dtype: Any) -> Callable[..., Any]:
@@ -113,7 +116,7 @@ def _always(dtype: Any) -> Callable[..., Any]:
 
 _RESULTS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("min", "max", "fma", "sqrt", "each_lane"), _common),
-    **dict.fromkeys(("float_bits", "lane_numbers"), _always(np.int32)),
+    **dict.fromkeys(("float_bits", "lane_numbers", "least_lane"), _always(np.int32)),
     **dict.fromkeys(
         ("store", "gather_rows", "store_rows", "prefetch", "atomic_add", "atomic_min"),
         lambda *_: _cuda_types.void,
@@ -126,7 +129,8 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     "in_lane": lambda *kinds: kinds[0],
     "load": lambda *kinds: kinds[0].child_type,
 }
-_BUILTINS = {name: _Call(name, rule) for name, rule in _RESULTS.items()} | {"local": _Local()}
+_BUILTINS: dict[str, Any] = {name: _Call(name, rule) for name, rule in _RESULTS.items()}
+_BUILTINS |= {name: _PrivateArray(name) for name in ("local", "pool")}
 
 
 @functools.cache

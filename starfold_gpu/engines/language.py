@@ -70,9 +70,11 @@ lane_numbers: Any = Builtin("lane_numbers")  # (): 0, 1, ... LANES - 1
 any_lane: Any = Builtin("any_lane")  # (condition)
 count_lanes: Any = Builtin("count_lanes")  # (condition): in how many it holds
 first_lane: Any = Builtin("first_lane")  # (condition): the lowest lane in which it holds
+least_lane: Any = Builtin("least_lane")  # (values): the smallest, of int32
 in_lane: Any = Builtin("in_lane")  # (values, lane): one lane's value
 
 local: Any = Builtin("local")  # (size, value): a private array of constant size, filled
+pool: Any = Builtin("pool")  # (size, value): as `local`, but LANES times as long and not filled
 load: Any = Builtin("load")  # (array, first): array[first + lane]
 store: Any = Builtin("store")  # (array, first, values)
 # (out, table, rows, first): out[axis] = table[rows[first + lane], axis], for a local `out`.

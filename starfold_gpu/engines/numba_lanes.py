@@ -200,10 +200,8 @@ def _lane_bits(builder: Any, condition: Any) -> Any:
 
 @intrinsic
 def _any_lane(_: Any, condition: Vector) -> Any:
-    bits = ir.IntType(condition.lanes)
-
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.icmp_unsigned("!=", builder.bitcast(values[0], bits), bits(0))
+        return cgutils.is_not_null(builder, _lane_bits(builder, values[0]))
 
     return types.boolean(condition), generate
 
@@ -222,6 +220,16 @@ def _first_lane(_: Any, condition: Vector) -> Any:
         return builder.cttz(_lane_bits(builder, values[0]), cgutils.true_bit)
 
     return types.int64(condition), generate
+
+
+@intrinsic
+def _least_lane(_: Any, vector: Vector) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        name = f"llvm.vector.reduce.smin.v{vector.lanes}i32"
+        signature = ir.FunctionType(INT32, [ir.VectorType(INT32, vector.lanes)])
+        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+    return types.int32(vector), generate
 
 
 @intrinsic
@@ -260,5 +268,6 @@ BUILTINS = {
     "any_lane": _any_lane,
     "count_lanes": _count_lanes,
     "first_lane": _first_lane,
+    "least_lane": _least_lane,
     "in_lane": _in_lane,
 }

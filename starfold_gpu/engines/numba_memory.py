@@ -109,17 +109,20 @@ def _concatenate(builder: Any, vectors: Sequence[Any]) -> Any:
     return vectors[0]
 
 
-@intrinsic(prefer_literal=True)
-def _local(_: Any, size: Any, value: Any) -> Any:
-    dtype, count = types.unliteral(value), size.literal_value
+def _private_array(times: int, filled: bool) -> Any:
+    @intrinsic(prefer_literal=True)
+    def allocate(_: Any, size: Any, value: Any) -> Any:
+        dtype, count = types.unliteral(value), size.literal_value * times
 
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        pointer = cgutils.alloca_once(builder, context.get_value_type(dtype), size=count)
-        for index in range(count):
-            builder.store(values[1], builder.gep(pointer, [INT64(index)]))
-        return make_view(builder, pointer, [INT64(count)])
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            pointer = cgutils.alloca_once(builder, context.get_value_type(dtype), size=count)
+            for index in range(count if filled else 0):
+                builder.store(values[1], builder.gep(pointer, [INT64(index)]))
+            return make_view(builder, pointer, [INT64(count)])
 
-    return View(dtype, 1, count)(size, dtype), generate
+        return View(dtype, 1, count)(size, dtype), generate
+
+    return allocate
 
 
 @intrinsic
@@ -242,11 +245,11 @@ def of_width(lanes: int) -> dict[str, Any]:
 
         return Vector(view.dtype, lanes)(view, types.int64), generate
 
-    return {"load": load}
+    return {"load": load, "pool": _private_array(lanes, filled=False)}
 
 
 BUILTINS = {
-    "local": _local,
+    "local": _private_array(1, filled=True),
     "store": _store,
     "gather_rows": _gather_rows,
     "store_rows": _store_rows,

@@ -1,8 +1,8 @@
 """HDBSCAN's core distances, in memory that does not grow with `min_samples`.
 
-A walk can keep the `KEPT` smallest distances above a floor in registers. For a higher rank,
-counting walks first raise the floor to within `KEPT` of it. Distances are handled as the bits
-of their squares, which are ordered alike and make a bisection end.
+One walk finds any rank up to `HIGHEST_RANK` among the distances above a floor. For a higher rank,
+counting walks first raise the floor to within that of it. Distances are handled as the bits of
+their squares, which are ordered alike and make a bisection end.
 """
 
 from typing import Annotated, Any
@@ -14,6 +14,7 @@ from starfold_gpu.engines.language import (
     F32,
     I32,
     LANES,
+    Array,
     Lanes,
     any_lane,
     bits_float,
@@ -24,14 +25,26 @@ from starfold_gpu.engines.language import (
     first_lane,
     float_bits,
     i32,
+    i64,
     in_lane,
     kernel,
     lane_numbers,
+    least_lane,
     local,
+    pool,
     store,
     where,
 )
-from starfold_gpu.fitting.arithmetic import FAR
+from starfold_gpu.fitting.selection import (
+    ABOVE_ALL,
+    BELOW_ALL,
+    GUESSES,
+    HIGHEST_RANK,
+    ROOM,
+    hold,
+    select,
+    thin_out,
+)
 from starfold_gpu.fitting.tree import (
     LEAF,
     LEAF_BITS,
@@ -43,11 +56,9 @@ from starfold_gpu.fitting.tree import (
     node_at,
 )
 
-KEPT = 16
-BELOW_ALL, ABOVE_ALL = np.int32(-1), FAR.view(np.int32)
+PILOT_RANK = 64  # found first, to guess a high rank's distance from
 LARGEST_LEAP = np.int32(6 << 22)  # eight times the squared radius: wide walks are dear
 FIRST_SLOPE = np.float32(0.6)  # of log squared radius on log count: 2 over the dimension
-GUESSES = 10  # walks, after which a bisection ensures the end
 
 
 @device_function
@@ -91,30 +102,24 @@ def _count_within(trees: Trees, fit: int, first: int, radius: Lanes) -> Lanes:
 
 @device_function
 def _ranked_above(
-    trees: Trees, fit: int, first: int, floor: Lanes, ceiling: Lanes, rank: Lanes
+    trees: Trees, fit: int, first: int, floor: Lanes, ceiling: Lanes, rank: Lanes, held: Array
 ) -> Lanes:
     """The `rank`-th smallest distance above `floor`, or `ceiling` if that is smaller."""
     points, distances = trees.points[fit], local(LEAF, each_lane(f32(0)))
-    smallest = local(KEPT, ceiling)
-    for slot in range(KEPT):  # fillers in front, so that the answer ends up last
-        smallest[slot] = where(rank < KEPT - slot, BELOW_ALL, ceiling)
-    turn, height = 0, 0
+    size, full, turn, height = 0, i64(least_lane(rank)), 0, 0
     while turn < trees.leaves:
         node = node_at(trees, first >> LEAF_BITS, turn, height)
-        gap = float_bits(box_distance(trees, fit, node, points, first))
-        wanted = any_lane(gap < smallest[KEPT - 1])
+        wanted = any_lane(float_bits(box_distance(trees, fit, node, points, first)) < ceiling)
         if wanted and height == 0:
             leaf_distances(trees, fit, node, points, first, distances)
             for member in range(LEAF):
                 bits = float_bits(distances[member])
-                carried = where(bits > floor, bits, ABOVE_ALL)
-                if any_lane(carried < smallest[KEPT - 1]):
-                    for slot in range(KEPT):
-                        lower = min(smallest[slot], carried)
-                        carried = max(smallest[slot], carried)
-                        smallest[slot] = lower
+                size = hold(held, size, where(bits > floor, bits, ABOVE_ALL), ceiling)
+            if size > full:
+                size, ceiling = thin_out(held, size, ceiling, rank)
+                full = min(size + (3 * size >> 2), held.shape[0] - LEAF)
         turn, height = advance(turn, height, wanted)
-    return smallest[KEPT - 1]
+    return select(held, size, ceiling, rank, each_lane(i32(0)))
 
 
 @device_function
@@ -124,14 +129,18 @@ def _log_ratio(count: Lanes, other: Lanes) -> Lanes:
 
 
 @device_function
-def _high_rank(trees: Trees, fit: int, first: int, rank: Lanes, last_kept: Lanes) -> Lanes:
-    """Counts grow like a power of the radius, so the last two say where to count next."""
-    low, high = last_kept - i32(1), each_lane(ABOVE_ALL)
-    left = rank  # of the wanted distances, those above `low`
-    radius, count, slope = last_kept, each_lane(i32(KEPT)), each_lane(FIRST_SLOPE)
-    unsettled, walks = left > KEPT, 0
+def _bracket(
+    trees: Trees, fit: int, first: int, rank: Lanes, pilot: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """A floor, a ceiling, and the rank above that floor, given the distance at `PILOT_RANK`.
+
+    Counts grow like a power of the radius, so the last two say where to count next.
+    """
+    low, high, left = pilot - i32(1), each_lane(ABOVE_ALL), rank
+    radius, count, slope = pilot, each_lane(i32(PILOT_RANK)), each_lane(FIRST_SLOPE)
+    unsettled, walks = left > HIGHEST_RANK, 0
     while any_lane(unsettled):
-        step = slope * _log_ratio(rank - i32(KEPT // 2), count)
+        step = slope * _log_ratio(rank - i32(HIGHEST_RANK // 2), count)
         guess = radius + i32(max(f32(-LARGEST_LEAP), min(step, f32(LARGEST_LEAP))))
         middle = low + max(i32(1), min((high >> i32(1)) - (low >> i32(1)), LARGEST_LEAP))
         probe = where((guess > low) & (guess < high), guess, middle) if walks < GUESSES else middle
@@ -142,8 +151,9 @@ def _high_rank(trees: Trees, fit: int, first: int, rank: Lanes, last_kept: Lanes
         too_few = unsettled & (count < rank)
         low, left = where(too_few, radius, low), where(too_few, rank - count, left)
         high = where(count >= rank, radius, high)
-        unsettled = (left > KEPT) & (high - i32(1) > low)
-    return where(left > KEPT, high, _ranked_above(trees, fit, first, low, high, left))
+        unsettled = (left > HIGHEST_RANK) & (high - i32(1) > low)
+    # With more left, the bracket has closed on tied distances, and any rank gives its ceiling.
+    return low, high, min(left, i32(HIGHEST_RANK))
 
 
 @kernel(lanes=LEAF)
@@ -154,10 +164,12 @@ def select_core_distances(
     ranks: Annotated[I32, "entry"],
     cores: Annotated[F32, "entry place"],
 ) -> None:
-    rank = each_lane(ranks[fit])
-    core = _ranked_above(trees, fit, first, each_lane(BELOW_ALL), each_lane(ABOVE_ALL), rank)
-    if ranks[fit] > KEPT:
-        core = _high_rank(trees, fit, first, rank, core)
+    floor, ceiling, rank = each_lane(BELOW_ALL), each_lane(ABOVE_ALL), each_lane(ranks[fit])
+    held = pool(ROOM, ceiling)
+    if ranks[fit] > HIGHEST_RANK:
+        pilot = _ranked_above(trees, fit, first, floor, ceiling, each_lane(i32(PILOT_RANK)), held)
+        floor, ceiling, rank = _bracket(trees, fit, first, rank, pilot)
+    core = _ranked_above(trees, fit, first, floor, ceiling, rank, held)
     store(cores[fit], first, bits_float(core))
 
 
