@@ -3,6 +3,7 @@
 import numpy as np
 
 from starfold_gpu.engines.language import (
+    LANES,
     Array,
     Lanes,
     bits_float,
@@ -13,6 +14,9 @@ from starfold_gpu.engines.language import (
     fma,
     i32,
     i64,
+    in_lane,
+    load,
+    local,
     sqrt,
     u64,
     where,
@@ -44,6 +48,14 @@ def rank_bits(value: float) -> int:
     """An integer in [0, 2^32) that sorts like a float32 of either sign."""
     bits = i64(float_bits(value))
     return where(bits < 0, -1 - bits, bits + 0x80000000)
+
+
+@device_function
+def gather(values: Array, indices: Lanes) -> Lanes:
+    found = local(LANES, values[0])
+    for lane in range(LANES):
+        found[lane] = values[in_lane(indices, lane)]
+    return load(found, 0)
 
 
 @device_function

@@ -26,7 +26,7 @@ from starfold_gpu.engines.language import (
     sqrt,
     where,
 )
-from starfold_gpu.fitting.arithmetic import decay, key_row, key_value, log, make_key
+from starfold_gpu.fitting.arithmetic import decay, gather, key_row, key_value, log, make_key
 from starfold_gpu.fitting.graph import NO_EDGE, Graphs
 
 ROWS_AT_ONCE = 8
@@ -99,18 +99,10 @@ def calibrate(
 
 
 @device_function
-def _gather(values: Array, rows: Lanes) -> Lanes:
-    found = local(LANES, values[0])
-    for lane in range(LANES):
-        found[lane] = values[in_lane(rows, lane)]
-    return load(found, 0)
-
-
-@device_function
 def _membership(memberships: Memberships, fit: int, rows: Lanes, keys: Lanes) -> Lanes:
-    excess = max(sqrt(key_value(keys)) - _gather(memberships.nearest[fit], rows), f32(0))
-    strength = decay(_gather(memberships.rate[fit], rows) * excess)
-    return where(keys <= _gather(memberships.last_key[fit], rows), strength, f32(0))
+    excess = max(sqrt(key_value(keys)) - gather(memberships.nearest[fit], rows), f32(0))
+    strength = decay(gather(memberships.rate[fit], rows) * excess)
+    return where(keys <= gather(memberships.last_key[fit], rows), strength, f32(0))
 
 
 @device_function
