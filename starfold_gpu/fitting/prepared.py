@@ -14,7 +14,7 @@ from starfold_gpu.fitting.neighbours import find_nearest
 from starfold_gpu.fitting.scaling import Subsets, fit_scalers, scale
 from starfold_gpu.fitting.seats import Seating, seat_rows
 from starfold_gpu.fitting.start import START_REACH, find_starts, start_width
-from starfold_gpu.fitting.tree import build_trees
+from starfold_gpu.fitting.tree import Trees, build_trees
 
 VOTERS = 15  # nearest fitted rows that label a held-out row
 
@@ -58,9 +58,8 @@ def find_twins(subset: int, row: int, graphs: Graphs, twins: Annotated[I32, "sub
     twins[subset, row] = first_twin(graphs, subset, row)
 
 
-def _find_neighbours(engine: Engine, wanted: list[Wanted]) -> float:
+def _find_neighbours(engine: Engine, trees: Trees, wanted: list[Wanted]) -> float:
     """Fill in the keys of the fitted rows, then of any held-out ones. Returns the recall."""
-    trees = build_trees(engine, wanted[0].points)
     if is_approximate(*wanted[0].points.shape[1:]) and (recall := descend(engine, trees, wanted)):
         return recall
     for index, (points, keys) in enumerate(wanted):
@@ -86,10 +85,11 @@ def prepare(engine: Engine, subsets: Subsets, needs: Needs, held_out: Any = None
         if queries:
             others = scale(engine, own._replace(rows=held_out[span]), scalers)
             wanted.append(Wanted(others, voters[span]))
-        recall = _find_neighbours(engine, wanted)
+        trees = build_trees(engine, scaled)
+        recall = _find_neighbours(engine, trees, wanted)
         add_incoming_edges(engine, own_graphs)
         if kept is None:
-            find_starts(engine, scaled, own_graphs, starts[span])
+            find_starts(engine, scaled, own_graphs, trees.rows, starts[span])
         else:
             engine.copy(kept[span], scaled)
         twins = engine.empty((len(batch), rows), np.int32)

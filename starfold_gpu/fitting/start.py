@@ -9,7 +9,15 @@ from typing import Annotated, Any
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.engines.language import F32, f32, kernel, load, prefetch, round_up, store
+from starfold_gpu.engines.language import (
+    F32,
+    I32,
+    f32,
+    kernel,
+    load,
+    round_up,
+    store,
+)
 from starfold_gpu.fitting.algebra import WIDTH, moments, multiply, orthonormalise, split
 from starfold_gpu.fitting.arithmetic import key_row, uniform
 from starfold_gpu.fitting.graph import Graphs
@@ -19,7 +27,6 @@ POWER_ROUNDS = 6
 SMOOTHING_ROUNDS = 6
 STEPS_PER_ROUND = 10  # even, so that a round ends in the buffer it began in
 OUTLIER = np.float32(10)  # scaled values are cut here, lest one row claim a principal axis
-LOOK_AHEAD = 3  # rows
 NOISE = 1e-3  # seeds the axes beyond the table's rank
 
 
@@ -45,12 +52,27 @@ def add_noise(subset: int, row: int, axes: Annotated[F32, "subset row axis"], fi
         axes[subset, row, axis] += f32(NOISE * (uniform(first, axis, row) - 0.5))
 
 
+@kernel()
+def list_circles(
+    subset: int,
+    place: int,
+    graphs: Graphs,
+    order: Annotated[I32, "subset padded_place"],
+    circles: Annotated[I32, "subset row member"],
+) -> None:
+    """A row, then its nearest. In a tree's order, one circle finds the last one's rows in cache."""
+    row = order[subset, place]
+    circles[subset, place, 0] = row
+    for rank in range(circles.shape[2] - 1):
+        circles[subset, place, 1 + rank] = key_row(graphs.outgoing[subset, row, rank])
+
+
 @kernel(lanes=WIDTH)
 def smooth(
     step: int,
     subset: int,
     item: int,
-    graphs: Graphs,
+    circles: Annotated[I32, "subset row member"],
     even: Annotated[F32, "subset row axis"],
     odd: Annotated[F32, "subset row axis"],
 ) -> None:
@@ -58,14 +80,12 @@ def smooth(
     before, after = even[subset], odd[subset]
     if step & 1:
         before, after = after, before
-    row, axis = split(item, even.shape[2])
-    reach = min(START_REACH, graphs.outgoing.shape[2])
-    total = load(before[row], axis) * f32(reach)
-    ahead = min(row + LOOK_AHEAD, even.shape[1] - 1)
-    for rank in range(reach):
-        prefetch(before, key_row(graphs.outgoing[subset, ahead, rank]))
-        total += load(before[key_row(graphs.outgoing[subset, row, rank])], axis)
-    store(after[row], axis, total / f32(2 * reach))
+    place, axis = split(item, even.shape[2])
+    circle, reach = circles[subset, place], circles.shape[2] - 1
+    total = load(before[circle[0]], axis) * f32(reach)
+    for member in range(1, 1 + reach):
+        total += load(before[circle[member]], axis)
+    store(after[circle[0]], axis, total / f32(2 * reach))
 
 
 @kernel()
@@ -90,14 +110,16 @@ def _principal_axes(engine: Engine, scaled: Any, width: int) -> Any:
     return multiply(engine, cut, directions)
 
 
-def find_starts(engine: Engine, scaled: Any, graphs: Graphs, starts: Any) -> None:
+def find_starts(engine: Engine, scaled: Any, graphs: Graphs, order: Any, starts: Any) -> None:
     """Fill `starts` (subset, row, component) with centred axes of unit variance."""
     count, rows, components = starts.shape
     width = start_width(components)
     axes = _principal_axes(engine, scaled, width)
     engine.launch(add_noise, (count, rows), axes, 1)
     axes, spare = orthonormalise(engine, axes), engine.empty(axes.shape, np.float32)
+    circles = engine.empty((count, rows, 1 + min(START_REACH, graphs.outgoing.shape[2])), np.int32)
+    engine.launch(list_circles, (count, rows), graphs, order, circles)
     for _ in range(SMOOTHING_ROUNDS):
-        engine.launch(smooth, (count, rows * width), graphs, axes, spare, steps=STEPS_PER_ROUND)
+        engine.launch(smooth, (count, rows * width), circles, axes, spare, steps=STEPS_PER_ROUND)
         axes = orthonormalise(engine, axes)
     engine.launch(copy_axes, (count, rows), axes, starts)
