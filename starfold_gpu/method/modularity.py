@@ -6,8 +6,8 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import I32, I64, atomic_add, i64, kernel
-from starfold_gpu.fitting.arithmetic import key_row
-from starfold_gpu.fitting.graph import NO_EDGE, Graphs, edge_at, edge_count
+from starfold_gpu.fitting.arithmetic import key_row, key_value, make_key
+from starfold_gpu.fitting.graph import Graphs
 
 REACH = 15
 _ENDS, _INNER_ENDS, _SQUARED_VOLUMES = 0, 1, 2
@@ -23,17 +23,22 @@ def count_edge_ends(
     volumes: Annotated[I64, "fit row"],
     totals: Annotated[I64, "fit total"],
 ) -> None:
-    subset, label, reach = i64(sources[fit]), labels[fit, row], min(REACH, graphs.outgoing.shape[2])
-    degree, inner = 0, 0
-    for index in range(edge_count(graphs, subset, row, reach)):
-        key = edge_at(graphs, subset, row, reach, index)
-        if key != NO_EDGE:
-            degree += 1
-            inner += i64(labels[fit, key_row(key)] == label)
-    atomic_add(totals[fit], _ENDS, degree)
+    """A row counts its own end of each edge, and the far end if that row does not list it too."""
+    lists, label = graphs.outgoing[sources[fit]], labels[fit, row]
+    reach, inner, across, far_across = min(REACH, lists.shape[1]), 0, 0, 0
+    for rank in range(reach):
+        other = key_row(lists[row, rank])
+        far_end = i64(make_key(key_value(lists[row, rank]), row) > lists[other, reach - 1])
+        if labels[fit, other] == label:
+            inner += 1 + far_end
+        else:
+            across, far_across = across + 1, far_across + far_end
+            if far_end and labels[fit, other] >= 0:
+                atomic_add(volumes[fit], labels[fit, other], 1)
+    atomic_add(totals[fit], _ENDS, inner + across + far_across)
     if label >= 0:
         atomic_add(totals[fit], _INNER_ENDS, inner)
-        atomic_add(volumes[fit], label, degree)
+        atomic_add(volumes[fit], label, inner + across)
 
 
 @kernel()
