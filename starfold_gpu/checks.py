@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from starfold_gpu.errors import InputError
 
-def _refuse(name: str, wanted: str, value: Any) -> ValueError:
-    return ValueError(f"{name} must be {wanted}, not {value!r}")
+
+def _refuse(name: str, wanted: str, value: Any) -> InputError:
+    return InputError(f"{name} must be {wanted}, not {value!r}")
 
 
 def _bounds(low: float, high: float) -> str:

@@ -3,6 +3,7 @@
 from typing import Any, TypeVar
 
 import starfold_gpu.checks as checks
+from starfold_gpu.errors import InputTypeError
 from starfold_gpu.method.config import Config
 
 Kind = TypeVar("Kind")
@@ -14,7 +15,7 @@ def checked_seed(seed: Any, name: str = "random_state") -> int:
 
 def checked_type(name: str, value: Any, kind: type[Kind]) -> Kind:
     if not isinstance(value, kind):
-        raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+        raise InputTypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
     return value
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from starfold_gpu.api.arguments import checked_type
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.engines.engine import Engine
+from starfold_gpu.errors import InputError
 from starfold_gpu.method.evaluation import Evaluation, Frozen, evaluate_rows
 from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.method.prediction import Prediction, Predictor
@@ -26,12 +27,12 @@ def read_like(result: Result, frame: Frame, columns: Sequence[str] | None = None
     try:
         chosen = choose_columns(frame, names)
     except ValueError as error:
-        raise ValueError(f"the rows must have the run's columns, but {error}") from error
+        raise InputError(f"the rows must have the run's columns, but {error}") from error
     if len(chosen) != (width := result.provenance["n_features"]):
-        raise ValueError(f"the rows have {len(chosen)} columns, and the run's had {width}")
+        raise InputError(f"the rows have {len(chosen)} columns, and the run's had {width}")
     for index, name, unit in zip(chosen, result.column_names, result.unit_names, strict=True):
         if unit and frame.unit(index) and not _same_unit(unit, frame.unit(index)):
-            raise ValueError(
+            raise InputError(
                 f"column {name!r} is in {frame.unit(index)}, and the run's was in {unit}"
             )
     matrix = as_matrix(frame, chosen)
@@ -53,13 +54,13 @@ def table_of(result: Result, X: Any, columns: Sequence[str] | None = None) -> np
     """The run's kept rows: from `X`, which must be the run's table, or else as stored."""
     if X is None:
         if result.table is None:
-            raise ValueError("this run does not store its table: pass the table that it was run on")
+            raise InputError("this run does not store its table: pass the table that it was run on")
         return result.table
     matrix = read_like(result, as_frame(X), columns)
     whole = len(matrix) == result.n_input_rows
     kept = matrix[result.kept_rows if whole else np.isfinite(matrix).all(axis=1)]
     if fingerprint(kept) != result.provenance["input_fingerprint"]:
-        raise ValueError("this is another table than the run's: their fingerprints differ")
+        raise InputError("this is another table than the run's: their fingerprints differ")
     return kept
 
 
@@ -123,7 +124,7 @@ def evaluate(
 def known_classes(column: np.ma.MaskedArray) -> np.ma.MaskedArray:
     classes = as_labels(column, "truth")
     if not classes.count():
-        raise ValueError("truth is missing in every kept row")
+        raise InputError("truth is missing in every kept row")
     return classes
 
 
@@ -131,7 +132,7 @@ def compare_labels(result: Result, truth: Any) -> LabelComparison:
     """The groups against a known class for each input row, or each kept row. Gaps are skipped."""
     column, kept = as_column(truth), checked_type("result", result, Result).kept_rows
     if column.shape not in ((result.n_input_rows,), kept.shape):
-        raise ValueError(
+        raise InputError(
             f"truth must have one value for each of the {result.n_input_rows:,} input rows, or "
             f"of the {len(kept):,} kept ones, and its shape is {column.shape}"
         )

@@ -8,6 +8,7 @@ from starfold_gpu.api.arguments import checked_seed, checked_type
 from starfold_gpu.api.new_rows import table_of
 from starfold_gpu.api.session import Means, Place, open_session, workshop_for_units
 from starfold_gpu.engines.engine import Engine
+from starfold_gpu.errors import InputError
 from starfold_gpu.method.budget import most_calibration_fits
 from starfold_gpu.method.calibration import NullEvidence, calibrate
 from starfold_gpu.method.config import Config
@@ -29,7 +30,7 @@ def _origin(found: Result | SearchResult) -> Origin:
             provenance["input_fingerprint"], provenance["random_state"], options
         )
     if (origin := checked_type("search_result", found, SearchResult).origin) is None:
-        raise ValueError("this search does not say what it was run on: pass its whole Result")
+        raise InputError("this search does not say what it was run on: pass its whole Result")
     return origin
 
 
@@ -58,7 +59,7 @@ def _checked_config(
     own = Config.from_dict(origin.config)
     config = own if config is None else checked_type("config", config, Config)
     if differences := own.search_differences(config):
-        raise ValueError(f"this is another configuration ({', '.join(differences)}) {_MEANINGLESS}")
+        raise InputError(f"this is another configuration ({', '.join(differences)}) {_MEANINGLESS}")
     chosen: Any = (config.null_families or ("gaussian_copula",)) if families is None else families
     return replace(config, null_families=chosen)
 
@@ -98,12 +99,12 @@ def null_test(
     origin, means = _origin(search_result), Means(engine, n_jobs, checkpoint, client)
     config, seed = _checked_config(origin, config, families), origin.random_state
     if random_state is not None and checked_seed(random_state) != seed:
-        raise ValueError(f"random_state={random_state} is another seed {_MEANINGLESS}")
+        raise InputError(f"random_state={random_state} is another seed {_MEANINGLESS}")
     search = search_result.search if isinstance(search_result, Result) else search_result
     with means.open_engine() as device:
         workshop = _workshop(device, X, search_result, config, seed, table_options)
         if fingerprint(workshop.tables.matrix) != origin.fingerprint:
-            raise ValueError(f"this is another table, or has other units, {_MEANINGLESS}")
+            raise InputError(f"this is another table, or has other units, {_MEANINGLESS}")
         most = most_calibration_fits(config)
         with open_session(workshop, config, seed, means, most) as session:
             session.progress.title("Calibrating")

@@ -12,6 +12,7 @@ from starfold_gpu.api.backends import compare_with_gpu, require_gpu
 from starfold_gpu.api.new_rows import evaluate_part, known_classes
 from starfold_gpu.api.session import Means, Place, Session, open_session, workshop_for_units
 from starfold_gpu.api.steps import search_stage
+from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.fitting.params import default_params
 from starfold_gpu.method import budget
 from starfold_gpu.method.calibration import calibrate
@@ -85,9 +86,9 @@ def recover(
     began = time.perf_counter()
     config, random_state = checked_config(config), checked_seed(random_state)
     if sum(given is not None for given in (X_err, errors, measurement_sampler)) > 1:
-        raise ValueError("give one of X_err, errors and measurement_sampler, not both")
+        raise InputError("give one of X_err, errors and measurement_sampler, not both")
     if measurement_sampler is not None and not callable(measurement_sampler):
-        raise TypeError("measurement_sampler must be a function of (rows, indices, rng)")
+        raise InputTypeError("measurement_sampler must be a function of (rows, indices, rng)")
     frame = as_frame(X)
     table = keep_rows(
         frame,

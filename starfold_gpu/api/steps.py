@@ -9,6 +9,7 @@ import starfold_gpu.checks as checks
 from starfold_gpu.api.arguments import checked_config, checked_seed, checked_type
 from starfold_gpu.api.session import Means, Place, Session, open_session, workshop_for_units
 from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.fits import Fit
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.method import budget
@@ -117,9 +118,9 @@ def generate_null(
     frame = as_frame(x)
     matrix = as_matrix(frame, choose_columns(frame, columns))
     if len(matrix) < 2 or matrix.shape[1] < 1:
-        raise ValueError(f"a copy needs at least 2 rows and 1 column, not shape {matrix.shape}")
+        raise InputError(f"a copy needs at least 2 rows and 1 column, not shape {matrix.shape}")
     if not (complete := np.isfinite(matrix).all(axis=1)).all():
-        raise ValueError(
+        raise InputError(
             f"row {complete.argmin()} has a missing or non-finite value: drop such rows"
         )
     with open_engine(engine, n_jobs) as device:

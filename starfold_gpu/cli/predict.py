@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from starfold_gpu.api.new_rows import predict
 from starfold_gpu.cli.main import Outcome
+from starfold_gpu.errors import InputError
 from starfold_gpu.results.catalogue import predicted_members
 from starfold_gpu.results.storage import check_destination, load, replacing
 from starfold_gpu.results.summary import marked
@@ -18,7 +19,7 @@ def execute(options: Namespace) -> Outcome:
     table_format(path)
     folder = check_destination(path.parent, options.overwrite, [path.name])
     if not (columns := options.columns or result.columns):
-        raise ValueError("this run's columns have no names: give the table's with --columns")
+        raise InputError("this run's columns have no names: give the table's with --columns")
     named = [options.id] if options.id else []
     frame = as_frame(read_table(options.file, [*columns, *named], table=options.table, exact=named))
     ids = {name: as_labels(pick_column(frame, name, "--id"), "--id") for name in named}

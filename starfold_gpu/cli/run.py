@@ -8,6 +8,7 @@ from typing import Any
 from starfold_gpu.api.recover import recover
 from starfold_gpu.cli.folder import PRODUCTS, REPORT, TABLES, means_of, tell_of, write_products
 from starfold_gpu.cli.main import Outcome
+from starfold_gpu.errors import InputError
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.journal import discard_checkpoint, is_checkpoint
 from starfold_gpu.results.storage import FILES, check_destination, save
@@ -25,7 +26,7 @@ def _config(options: Namespace) -> Config:
             values["gap_family"] = None
         return Config.from_dict(values | scaling)
     except ValueError as error:
-        raise ValueError(f"in {options.config}: {error}") from error
+        raise InputError(f"in {options.config}: {error}") from error
 
 
 def run_and_write(options: Namespace, read: Callable[[], Any], **table_options: Any) -> Outcome:

@@ -8,6 +8,7 @@ from starfold_gpu.engines import diagnosis
 from starfold_gpu.engines.cpu import CpuEngine
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.host import usable_cores
+from starfold_gpu.errors import InputError
 
 ENGINES = ("auto", "cpu", "cupy", "cuml")
 
@@ -18,7 +19,7 @@ def _thread_count(n_jobs: int | None) -> int:
     """As in joblib, -1 is every core and -2 all but one."""
     count = -1 if n_jobs is None else checks.integer("n_jobs", n_jobs, -1024, 1024)
     if count == 0:
-        raise ValueError("n_jobs must not be 0: give a number of threads, or None for every core")
+        raise InputError("n_jobs must not be 0: give a number of threads, or None for every core")
     return count if count > 0 else max(1, usable_cores() + 1 + count)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from starfold_gpu.engines import cuda
+from starfold_gpu.errors import InputError
 
 MAX_MIN_SAMPLES = 1023
 
@@ -35,7 +36,7 @@ def _fit(
     points: Any, neighbours: tuple[Any, Any], umap: Mapping[str, Any], hdbscan: Mapping[str, Any]
 ) -> tuple[Any, Any, Any]:
     if hdbscan["min_samples"] > MAX_MIN_SAMPLES:
-        raise ValueError(f"the cuml engine takes min_samples up to {MAX_MIN_SAMPLES}")
+        raise InputError(f"the cuml engine takes min_samples up to {MAX_MIN_SAMPLES}")
     cuml, cupy = import_cuml(), cuda.cupy
     # cuML allocates outside CuPy's pool, and works on a stream of its own.
     cupy.get_default_memory_pool().free_all_blocks()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
+from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.boruvka import SpanningTree
 from starfold_gpu.fitting.fuzzy import calibrate
 from starfold_gpu.fitting.groups import by_size, cut_tree, sorted_edges
@@ -38,7 +39,7 @@ class FitJob(NamedTuple):
     seed: int
 
 
-class FitError(ValueError):
+class FitError(InputError):
     """A setting that cannot be fitted to its rows. No other error may count as a failed fit."""
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from starfold_gpu.checks import boolean, choice, choices, fraction, integer, real, set_fields
+from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.scaling import SCALINGS
 from starfold_gpu.method.copies import FAMILIES, SINGLE_PEAKED
 from starfold_gpu.method.space import Space
@@ -79,7 +80,7 @@ class Config:
 
     def __post_init__(self) -> None:
         if not isinstance(self.space, Space):
-            raise ValueError(f"space must be a Space, not {self.space!r}")
+            raise InputError(f"space must be a Space, not {self.space!r}")
         if self.gap_family is not None:
             choice("gap_family", self.gap_family, FAMILIES)
         if self.search_rows is not None:
@@ -101,15 +102,15 @@ class Config:
 
     def _check_together(self) -> None:
         if self.n_explore.bit_count() != 1:
-            raise ValueError(f"n_explore must be a power of two, not {self.n_explore}")
+            raise InputError(f"n_explore must be a power of two, not {self.n_explore}")
         if self.n_confirm == 1:
-            raise ValueError("n_confirm must be 0, or 2 or more: one plan gives no error bar")
+            raise InputError("n_confirm must be 0, or 2 or more: one plan gives no error bar")
         if self.n_trials <= self.n_explore:
-            raise ValueError(f"n_trials ({self.n_trials}) must exceed n_explore ({self.n_explore})")
+            raise InputError(f"n_trials ({self.n_trials}) must exceed n_explore ({self.n_explore})")
         if self.n_null_max < (needed := math.ceil(1 / self.alpha) - 1):
-            raise ValueError(f"n_null_max must be at least {needed} to reach alpha={self.alpha}")
+            raise InputError(f"n_null_max must be at least {needed} to reach alpha={self.alpha}")
         if CONSENSUS_BYTES_PER_PAIR * self.consensus_check_rows**2 > self.consensus_budget_bytes:
-            raise ValueError(
+            raise InputError(
                 f"consensus_check_rows={self.consensus_check_rows} needs 16 bytes a pair, more "
                 f"than consensus_budget_bytes={self.consensus_budget_bytes}"
             )
@@ -134,7 +135,7 @@ class Config:
         """Fields that are left out keep their defaults."""
         space = values.get("space", {})
         if not isinstance(space, Mapping):
-            raise ValueError(f"space must hold the fields of a Space, not {space!r}")
+            raise InputError(f"space must hold the fields of a Space, not {space!r}")
         for owner, given in ((cls, values), (Space, space)):
             for name in given:
                 choice(f"a field of {owner.__name__}", name, list(owner.__dataclass_fields__))

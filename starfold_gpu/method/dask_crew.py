@@ -11,6 +11,7 @@ import numpy as np
 from distributed import Client, WorkerPlugin, as_completed, get_worker
 
 from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.crew import Crew, Finished, Task, cut
 from starfold_gpu.method.workshop import Workshop
 from starfold_gpu.version import __version__
@@ -44,7 +45,7 @@ class _Outpost(WorkerPlugin):
 
     def do(self, task: Task, jobs: Sequence[Any], worker: Any) -> _Report:
         if self._version != __version__:
-            raise ValueError(f"a worker has starfold_gpu {__version__}, not {self._version}")
+            raise InputError(f"a worker has starfold_gpu {__version__}, not {self._version}")
         with self._lock:
             began, fits = time.perf_counter(), list[int]()
             if self._workshop is None:
@@ -112,7 +113,9 @@ class DaskCrew(Crew):
 @contextmanager
 def dask_crew(workshop: Workshop, client: Any, engine: str, n_jobs: int | None) -> Iterator[Crew]:
     if not isinstance(client, Client):
-        raise TypeError(f"client must be a dask.distributed Client, not {type(client).__name__}")
+        raise InputTypeError(
+            f"client must be a dask.distributed Client, not {type(client).__name__}"
+        )
     name = f"starfold-{uuid.uuid4().hex}"
     client.register_plugin(_Outpost(workshop.tables.matrix, engine, n_jobs), name=name)
     try:

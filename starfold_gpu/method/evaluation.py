@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
+from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.fits import FitJob, run_fits, succeeded
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import Needs, Prepared, prepare
@@ -26,7 +27,7 @@ REPLICATES, BOOTSTRAPS = 5, 40  # fits of the test rows, and resamples of each
 COLUMN_LEVEL, DISTANCE_LEVEL = 0.02, 0.01  # the chances of a false alarm, over all columns
 
 
-class TooFewTestRowsError(ValueError):
+class TooFewTestRowsError(InputError):
     pass
 
 

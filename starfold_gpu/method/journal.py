@@ -17,6 +17,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from starfold_gpu.errors import InputError
+
 FORMAT = "starfold-gpu-checkpoint-1"
 IDENTITY, LOCK = "identity.json", "writer.lock"
 BATCH, UNFINISHED = "batch-{}.npz", "unfinished-{}.tmp"
@@ -57,7 +59,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
         message = f"the checkpoint file {path} is damaged: delete it, and its work is done again"
-        raise ValueError(message) from error
+        raise InputError(message) from error
 
 
 def _write_whole(path: Path, write: Callable[[BinaryIO], object]) -> None:
@@ -104,13 +106,13 @@ def _check_identity(folder: Path, identity: dict[str, Any]) -> None:
     path, text = folder / IDENTITY, json.dumps({"format": FORMAT} | identity, indent=1)
     if not path.exists():
         if any(folder.glob(BATCH.format("*"))):
-            raise ValueError(f"the checkpoint in {folder} has lost its {IDENTITY}: delete it")
+            raise InputError(f"the checkpoint in {folder} has lost its {IDENTITY}: delete it")
         _write_whole(path, lambda file: file.write(text.encode()))
     with _reading(path):
         saved = json.loads(path.read_bytes())
     for name, value in json.loads(text).items():
         if saved.get(name) != value:
-            raise ValueError(
+            raise InputError(
                 f"the checkpoint in {folder} is of another {name} ({saved.get(name)}, not "
                 f"{value}). Repeat its own call, choose another folder, or delete it."
             )
@@ -133,7 +135,7 @@ def open_checkpoint(place: str | os.PathLike[str], identity: dict[str, Any]) -> 
     try:
         lock.acquire()
     except Timeout:
-        raise ValueError(f"another run is writing to the checkpoint in {folder}") from None
+        raise InputError(f"another run is writing to the checkpoint in {folder}") from None
     try:
         _check_identity(folder, identity)
         _remove(folder, UNFINISHED.format("*"))

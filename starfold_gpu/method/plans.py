@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.method.seeds import Stream, derive_seed, draw_rows
 
 FEWEST_FIT_ROWS = 3
@@ -29,7 +30,7 @@ class ResamplePlan:
 def subset_size(rows: int, fraction: float, name: str) -> int:
     size = round(fraction * rows)
     if size < FEWEST_FIT_ROWS:
-        raise ValueError(f"{name}={fraction} leaves {size} of {rows} rows, too few to fit")
+        raise InputError(f"{name}={fraction} leaves {size} of {rows} rows, too few to fit")
     return size
 
 

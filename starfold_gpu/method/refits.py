@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.fits import Fit, FitError, FitJob, run_fits
 from starfold_gpu.fitting.groups import NOISE
 from starfold_gpu.fitting.params import Params
@@ -48,14 +49,14 @@ def gaussian_errors(deviations: np.ndarray) -> Sampler:
 def _measured(sampler: Sampler, values: np.ndarray, rows: np.ndarray, generator: Any) -> np.ndarray:
     drawn = np.ma.asarray(sampler(values, rows.copy(), generator))
     if drawn.shape != values.shape or drawn.dtype.kind not in "fiub":
-        raise ValueError(
+        raise InputError(
             f"measurement_sampler must return real numbers of shape {values.shape}, "
             f"not {drawn.dtype} of shape {drawn.shape}"
         )
     measured = np.ma.filled(drawn.astype(np.float64), np.nan)
     if not np.isfinite(measured).all():
         row = rows[np.isfinite(measured).all(axis=1).argmin()]
-        raise ValueError(f"measurement_sampler or X_err gave a non-finite value for kept row {row}")
+        raise InputError(f"measurement_sampler or X_err gave a non-finite value for kept row {row}")
     return measured
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import starfold_gpu.checks as checks
+from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.params import (
     MAX_COMPONENTS,
     MAX_MIN_SAMPLES,
@@ -46,10 +47,10 @@ class Axis(NamedTuple):
 
 def _bounds(name: str, pair: Any, check: Callable[[str, Any], Any]) -> tuple[Any, Any]:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise ValueError(f"{name} must be a pair (low, high), not {pair!r}")
+        raise InputError(f"{name} must be a pair (low, high), not {pair!r}")
     low, high = (check(name, bound) for bound in pair)
     if low > high:
-        raise ValueError(f"{name} must not have its low bound above its high one: {pair!r}")
+        raise InputError(f"{name} must not have its low bound above its high one: {pair!r}")
     return low, high
 
 
@@ -78,9 +79,9 @@ class Space:
         methods = checks.choices("selection_method", self.selection_method, SELECTION_METHODS)
         checks.set_fields(self, selection_method=methods, **bounds)
         if self.min_samples_fraction[0] == 0:
-            raise ValueError("min_samples_fraction must stay above 0: it is searched in log")
+            raise InputError("min_samples_fraction must stay above 0: it is searched in log")
         if not methods:
-            raise ValueError("selection_method must offer at least one method")
+            raise InputError("selection_method must offer at least one method")
 
     def axes(self, rows: int, fit_rows: int) -> dict[str, Axis]:
         """The numeric axes for a table of `rows` whose subsets have `fit_rows`."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
+from starfold_gpu.errors import InputError
 from starfold_gpu.method.config import MIN_ROWS, Config
 from starfold_gpu.method.lineage import Copy, Tables
 from starfold_gpu.method.seeds import Stream, derive_seed
@@ -70,7 +71,7 @@ def find_units(
     units = Units(np.arange(len(matrix)) if unit_ids is None else one_row_each(unit_ids, seed), 0)
     rows = units.rows
     if len(rows) < MIN_ROWS:
-        raise ValueError(f"at least {MIN_ROWS} units are needed, and the rows make {len(rows)}")
+        raise InputError(f"at least {MIN_ROWS} units are needed, and the rows make {len(rows)}")
     if not config.merge_repeats:
         return units
     firsts = first_identical(matrix[rows])
@@ -78,7 +79,7 @@ def find_units(
     if not share or share <= BEYOND_CHANCE * _repeats_by_chance(engine, matrix[distinct], seed):
         return units
     if len(distinct) < MIN_ROWS:
-        raise ValueError(
+        raise InputError(
             f"at least {MIN_ROWS} distinct rows are needed, and these {len(rows):,} only repeat "
             f"{len(distinct)}. If the repeats are independent, use Config(merge_repeats=False)."
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.method.trials import TrialRecord
 from starfold_gpu.plots.style import BLUE, GREY, LIGHT_GREY, ORANGE, VERMILION, labelled
 from starfold_gpu.results.result import Result
@@ -101,7 +102,7 @@ def calibration(result: Result, ax: Any = None) -> Any:
     """The search's statistic on each copy, and on the table."""
     null = result.null
     if null.skipped_reason:
-        raise ValueError("this run has no calibration test to show")
+        raise InputError("this run has no calibration test to show")
     ax = labelled(ax, f"Calibration: p = {null.p_value:.2g}", "", "best that the search found")
     for place, values in enumerate(null.values):
         ax.scatter(place + np.linspace(-0.25, 0.25, len(values)), values, s=22, color=BLUE)
@@ -116,7 +117,7 @@ def calibration(result: Result, ax: Any = None) -> Any:
 def holdout(result: Result, ax: Any = None) -> Any:
     """The held-out test, with its 95% intervals."""
     if (test := result.holdout) is None:
-        raise ValueError("this run has no hold-out to show")
+        raise InputError("this run has no hold-out to show")
     ax = labelled(ax, f"Test on {test.n_rows:,} held-out rows", "", "")
     intervals = test.agreement_interval, test.coverage_interval, test.gap_interval
     _with_interval(ax, range(3), (test.agreement, test.coverage, test.gap), intervals, color=BLUE)

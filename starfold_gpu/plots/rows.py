@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.method.copies import normal_scores
 from starfold_gpu.plots.style import LIGHT_GREY, PALETTE, labelled
 from starfold_gpu.results.result import Result
@@ -47,7 +48,7 @@ def _by_group(ax: Any, result: Result, rows: np.ndarray, points: np.ndarray) -> 
 
 def _map(result: Result, ax: Any, title: str) -> tuple[Any, np.ndarray, np.ndarray]:
     if result.map is None:
-        raise ValueError("this run has no map: the CPU Starfold saves no layout")
+        raise InputError("this run has no map: the CPU Starfold saves no layout")
     ax, rows = labelled(ax, title, "map_x", "map_y"), _shown_rows(result)
     ax.set(xticks=[], yticks=[])
     return ax, rows, result.map[rows]
@@ -99,7 +100,7 @@ def groups_in_columns(
 ) -> Any:
     """The groups in two of the table's columns; by default the two that separate them best."""
     if result.table is None:
-        raise ValueError("this run does not store its table")
+        raise InputError("this run does not store its table")
     names, units = result.column_names, result.unit_names
     given = [find_column(key, names) if isinstance(key, str) else key for key in (x, y)]
     others = (index for index in telling_columns(result) if index not in given)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.consensus import ConsensusCheck
 from starfold_gpu.method.evidence import WorldEvidence
 from starfold_gpu.method.plans import ResamplePlan
@@ -87,10 +88,10 @@ def _checked(arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
             found = np.asarray(arrays[name])
             expected = tuple(map(extents.setdefault, axes.split(), found.shape))
             if found.shape != expected or found.ndim != len(axes.split()):
-                raise ValueError(f"{name} has shape {found.shape}, which does not fit the others")
+                raise InputError(f"{name} has shape {found.shape}, which does not fit the others")
             checked[name] = found.astype(dtype or found.dtype, casting="same_kind", copy=False)
             if found.dtype.kind in "iu" and not np.array_equal(found, checked[name]):
-                raise ValueError(f"{name} holds values that do not fit {np.dtype(dtype)}")
+                raise InputError(f"{name} holds values that do not fit {np.dtype(dtype)}")
     return checked
 
 
@@ -124,7 +125,7 @@ def _from_json(hint: Any, value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     if hint is float and (value is None or type(value) is int):
         return math.nan if value is None else float(value)
     if not isinstance(value, list if origin is tuple else origin or hint):
-        raise TypeError(f"found {value!r} in place of {getattr(hint, '__name__', hint)}")
+        raise InputTypeError(f"found {value!r} in place of {getattr(hint, '__name__', hint)}")
     if origin is tuple:
         hints = parts[:1] * len(value) if parts[-1] is Ellipsis else parts
         return tuple(_from_json(*pair, arrays) for pair in zip(hints, value, strict=True))
@@ -151,11 +152,11 @@ def _check_consistent(result: Result, arrays: Mapping[str, np.ndarray]) -> None:
     if "support" in arrays:
         totals = arrays["support"].sum(axis=1, dtype=np.float64) + worlds.unresolved
         if not (np.abs(totals[worlds.n_sampled > 0] - 1) <= SUPPORT_TOLERANCE).all():
-            raise ValueError("a row's support and unresolved share do not add up to 1")
+            raise InputError("a row's support and unresolved share do not add up to 1")
     elif worlds.make_up is None:
         raise KeyError("support")
     if result.flags != (derived := derive_flags(result)):
-        raise ValueError(f"its flags are {result.flags}, but its fields give {derived}")
+        raise InputError(f"its flags are {result.flags}, but its fields give {derived}")
 
 
 def _fits_shared_format(result: Result) -> bool:
@@ -178,7 +179,7 @@ def encode(result: Result) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 def decode(document: Mapping[str, Any], members: Mapping[str, np.ndarray]) -> Result:
     if document["format"] not in (SHARED_FORMAT, LARGE_FORMAT):
         known = f"{SHARED_FORMAT!r} and {LARGE_FORMAT!r}"
-        raise ValueError(f"its format is {document['format']!r}, and this version reads {known}")
+        raise InputError(f"its format is {document['format']!r}, and this version reads {known}")
     arrays = _checked(members)
     factored = "make_up" in document["worlds"]  # the dense support is then built when asked for
     kept = {name: array for name, array in arrays.items() if not (factored and name == "support")}

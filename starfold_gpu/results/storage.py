@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.results.format import decode, encode
 from starfold_gpu.results.result import Result
 
@@ -82,7 +83,9 @@ def check_destination(
 def save(result: Result, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
     """Save to a folder, wholly or not at all. Other files in that folder are left alone."""
     if not isinstance(result, Result):
-        raise TypeError(f"save takes a Result and then a path, not {type(result).__name__} first")
+        raise InputTypeError(
+            f"save takes a Result and then a path, not {type(result).__name__} first"
+        )
     folder, contents = check_destination(path, overwrite), encode(result)
     destination = folder / INCOMING if folder.exists() else folder
     staging = destination.parent / f".starfold-{uuid.uuid4().hex}"
@@ -111,10 +114,10 @@ def replacing(path: Path) -> Iterator[Path]:
 def _read(paths: dict[str, Path]) -> Result:
     manifest = json.loads(paths[MANIFEST].read_bytes())
     if sorted(manifest) != sorted((DOCUMENT, ARRAYS)):
-        raise ValueError(f"{MANIFEST} must name {DOCUMENT} and {ARRAYS}, and nothing else")
+        raise InputError(f"{MANIFEST} must name {DOCUMENT} and {ARRAYS}, and nothing else")
     for name, digest in manifest.items():
         if _digest(paths[name]) != digest:
-            raise ValueError(f"the checksum of {name} is wrong: it was cut short or changed")
+            raise InputError(f"the checksum of {name} is wrong: it was cut short or changed")
     with paths[ARRAYS].open("rb") as file:
         return decode(json.loads(paths[DOCUMENT].read_bytes()), np.load(file, allow_pickle=False))
 
@@ -126,15 +129,15 @@ def load(path: str | os.PathLike[str]) -> Result:
         raise FileNotFoundError(f"there is no saved run at {folder}")
     paths = {name: _locate(folder, name) for name in FILES}
     if missing := [name for name, file in paths.items() if not file.is_file()]:
-        raise ValueError(
+        raise InputError(
             f"{folder} is not the folder of a whole run: it lacks {', '.join(missing)}"
         )
     try:
         return _read(paths)
     except KeyError as error:
-        raise ValueError(f"the run in {folder} cannot be loaded: it lacks {error}") from error
+        raise InputError(f"the run in {folder} cannot be loaded: it lacks {error}") from error
     except json.JSONDecodeError as error:
-        raise ValueError(f"the run in {folder} has a damaged JSON file: {error}") from error
+        raise InputError(f"the run in {folder} has a damaged JSON file: {error}") from error
     except (
         ValueError,
         TypeError,
@@ -143,4 +146,4 @@ def load(path: str | os.PathLike[str]) -> Result:
         zipfile.BadZipFile,
         zlib.error,
     ) as error:
-        raise ValueError(f"the run in {folder} cannot be loaded: {error}") from error
+        raise InputError(f"the run in {folder} cannot be loaded: {error}") from error

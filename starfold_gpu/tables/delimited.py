@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.tables.names import find_columns, plain
 from starfold_gpu.tables.numeric import NUMBER
 
@@ -63,7 +64,7 @@ def _find_header(data: bytes, wanted: Sequence[str]) -> Header:
             if words and rank > best_rank:
                 best, best_rank = Header(names, separator, line.end()), rank
     if best is None:
-        raise ValueError("it has no header line" if lines else "the file is empty")
+        raise InputError("it has no header line" if lines else "the file is empty")
     return best
 
 
@@ -114,7 +115,7 @@ def _typed(columns: dict[str, Any], exact: Collection[str]) -> dict[str, Any]:
 def read_delimited(data: bytes, wanted: Sequence[str] | None, exact: Collection[str]) -> Any:
     """An Arrow table of the wanted columns, or of all, with any units in its fields' metadata."""
     if b"\0" in data[:4096]:
-        raise ValueError("it is neither a table format that is known nor UTF-8 text")
+        raise InputError("it is neither a table format that is known nor UTF-8 text")
     header = _find_header(data, wanted or ())
     names = [name.strip() or f"col{index}" for index, name in enumerate(header.names)]
     indices = find_columns(wanted or list(names), names)
@@ -122,7 +123,7 @@ def read_delimited(data: bytes, wanted: Sequence[str] | None, exact: Collection[
     units = dict(enumerate(rule[1].decode().split(header.separator))) if rule and rule[1] else {}
     body = _EMPTY_LINES.sub(b"", b"\n" + data[rule.end() if rule else header.end :])
     if not body:
-        raise ValueError("there are no rows below the header")
+        raise InputError("there are no rows below the header")
     keys = list(map(str, indices))
     table = pyarrow.csv.read_csv(
         pa.BufferReader(_PADDING.sub(b"", body) if header.separator == " " else body),

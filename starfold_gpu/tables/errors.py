@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.tables.frames import Frame, as_frame
 from starfold_gpu.tables.labels import pick_column
 from starfold_gpu.tables.numeric import as_floats, as_matrix, name_column
@@ -14,7 +15,7 @@ from starfold_gpu.tables.reading import Names, Reading
 def named_errors(frame: Frame, errors: Sequence[str | None], reading: Reading) -> np.ndarray:
     """A column with no error is exact. A placeholder in an error column is missing there too."""
     if isinstance(errors, str) or len(errors) != len(reading.missing):
-        raise ValueError(
+        raise InputError(
             f"errors must have one item for each of the {len(reading.missing)} columns"
         )
     matrix = np.zeros((frame.shape[0], len(errors)))
@@ -29,7 +30,7 @@ def named_errors(frame: Frame, errors: Sequence[str | None], reading: Reading) -
 def given_errors(data: Any, shape: tuple[int, ...]) -> np.ndarray:
     frame = as_frame(data, "X_err")
     if frame.shape != shape:
-        raise ValueError(f"X_err must have the shape of X, {shape}, not {frame.shape}")
+        raise InputError(f"X_err must have the shape of X, {shape}, not {frame.shape}")
     return as_matrix(frame, range(shape[1]), "X_err")
 
 
@@ -41,4 +42,4 @@ def check_errors(errors: np.ndarray, rows: np.ndarray, names: Names, title: str)
         if faulty.any():
             row, column = np.argwhere(faulty)[0]
             place = f"row {rows[row]}, {name_column(names, column)}"
-            raise ValueError(f"{title} is {fault} in {place} (and {faulty.sum() - 1} more cells)")
+            raise InputError(f"{title} is {fault} in {place} (and {faulty.sum() - 1} more cells)")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.tables.frames import as_frame, check_size
 from starfold_gpu.tables.names import find_columns
 
@@ -35,16 +36,16 @@ def _pick(tables: dict[str, Any], choice: str | int | None) -> Any:
     """`choice` is a name, or a number that counts the file's tables from 1."""
     listed = ", ".join(f"{number}: {name!r}" for number, name in enumerate(tables, 1))
     if not tables:
-        raise ValueError("it holds no table")
+        raise InputError("it holds no table")
     if choice is None and len(tables) > 1:
-        raise ValueError(
+        raise InputError(
             f"it holds several tables ({listed}). Choose with --table (table= in Python)"
         )
     by_name = {name.casefold().lstrip("/"): table for name, table in tables.items()}
     by_number = {str(number): table for number, table in enumerate(tables.values(), 1)}
     key = "1" if choice is None else str(choice).casefold().lstrip("/")
     if key not in (known := by_name | by_number):
-        raise ValueError(f"it has no table {choice!r}. Its tables are {listed}")
+        raise InputError(f"it has no table {choice!r}. Its tables are {listed}")
     return known[key]
 
 
@@ -183,4 +184,4 @@ def read_table(
             found = _read(file, wanted, table, list(dict.fromkeys(exact)))
         return found if wanted is None else found[_chosen(found.colnames, wanted)]
     except (ValueError, TypeError, OSError, EOFError, KeyError, Warning) as error:
-        raise ValueError(f"cannot read {file}: {error}") from error
+        raise InputError(f"cannot read {file}: {error}") from error

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.graph import MAX_ROWS
 
 MAX_COLUMNS = 4096
@@ -26,7 +27,7 @@ class Frame:
 def check_size(rows: int, columns: int) -> None:
     for count, limit, what in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
         if count > limit:
-            raise ValueError(f"the table has {count:,} {what}, and the limit is {limit:,}")
+            raise InputError(f"the table has {count:,} {what}, and the limit is {limit:,}")
 
 
 def from_arrow(column: Any) -> np.ma.MaskedArray:
@@ -84,9 +85,9 @@ def _array_frame(data: Any, title: str) -> Frame:
     try:
         array = np.ma.asarray(data, object) if isinstance(data, list | tuple) else _from_numpy(data)
     except ValueError as error:
-        raise ValueError(f"{title} must have rows of equal length: {error}") from error
+        raise InputError(f"{title} must have rows of equal length: {error}") from error
     if array.ndim != 2:
-        raise ValueError(
+        raise InputError(
             f"{title} must be a dense table of rows by columns, not {type(data).__name__} "
             f"with shape {array.shape}"
         )

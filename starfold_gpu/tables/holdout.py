@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.method.seeds import Stream, derive_seed
 
 DEFAULT_SHARE = 0.2
@@ -19,7 +20,7 @@ def hold_out(units: np.ndarray, share: float, by: np.ndarray | None, seed: int) 
     own = ranks[units]
     held = own >= np.sort(own)[-max(1, round(share * len(units)))]
     if held.all():
-        raise ValueError(
+        raise InputError(
             "the hold-out would take every row: it takes whole units, and rows that tie in "
             "holdout_by together"
         )

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 import starfold_gpu.checks as checks
+from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.config import MIN_ROWS
 from starfold_gpu.tables.errors import check_errors, given_errors, named_errors
 from starfold_gpu.tables.frames import Frame, as_frame
@@ -72,7 +73,7 @@ def choose_columns(frame: Frame, columns: Any, other_uses: Sequence[Any] = ()) -
     """By default, all but those that have another use. Those can never be fitted."""
     if frame.names is None:
         if columns is not None:
-            raise ValueError(
+            raise InputError(
                 "columns= picks by name, and this table has no names: index it instead"
             )
         return list(range(frame.shape[1]))
@@ -80,16 +81,16 @@ def choose_columns(frame: Frame, columns: Any, other_uses: Sequence[Any] = ()) -
     if columns is None:
         return [index for index in range(frame.shape[1]) if index not in used]
     if isinstance(columns, str) or not all(isinstance(name, str) for name in columns):
-        raise TypeError(f"columns must be a list of names, not {columns!r}")
+        raise InputTypeError(f"columns must be a list of names, not {columns!r}")
     chosen = find_columns(list(columns), frame.names)
     for index in used.intersection(chosen):
-        raise ValueError(
+        raise InputError(
             f"column {frame.names[index]!r} cannot both be fitted and have another use"
         )
     return chosen
 
 
-def _too_few_rows(matrix: np.ndarray, left_out: np.ndarray, names: Names) -> ValueError:
+def _too_few_rows(matrix: np.ndarray, left_out: np.ndarray, names: Names) -> InputError:
     message = f"at least {MIN_ROWS} rows are needed, and the table has {len(matrix)}"
     if left_out.any():
         message += f", of which {(left_out == LeftOut.KEPT).sum()} can be used"
@@ -98,7 +99,7 @@ def _too_few_rows(matrix: np.ndarray, left_out: np.ndarray, names: Names) -> Val
         message += f": {name_column(names, int(gaps.argmax()))} is missing or not finite in {count}"
     elif left_out.any():
         message += ": the others are held out, or lack an error"
-    return ValueError(message)
+    return InputError(message)
 
 
 def _check_for_far_rows(matrix: np.ndarray, rows: np.ndarray, names: Names) -> None:
@@ -107,7 +108,7 @@ def _check_for_far_rows(matrix: np.ndarray, rows: np.ndarray, names: Names) -> N
         distances = np.abs(halves - np.quantile(halves, 0.5, method="lower"))
         farthest, apart = int(distances.argmax()), distances[distances > 0]
         if apart.size and distances[farthest] / FAR_OUT > np.quantile(apart, BULK, method="lower"):
-            raise ValueError(
+            raise InputError(
                 f"row {rows[farthest]} (counting from 0) has {column[farthest]:g} in "
                 f"{name_column(names, index)}, so far out that standard scaling would merge "
                 'all the other rows there. Remove it, or use scaling="robust".'
@@ -131,7 +132,7 @@ def _held_rows(
 ) -> np.ndarray:
     order = None if by is None else as_floats(pick_column(frame, by, "holdout_by"), "holdout_by")
     if order is not None and (lacking := np.flatnonzero(complete & np.isnan(order))).size:
-        raise ValueError(f"holdout_by is missing in row {lacking[0]} (counting from 0)")
+        raise InputError(f"holdout_by is missing in row {lacking[0]} (counting from 0)")
     share = checks.fraction("holdout", DEFAULT_SHARE if share is None else share)
     return complete & hold_out(
         np.arange(len(complete)) if unit_ids is None else unit_ids, share, order, seed
@@ -159,7 +160,7 @@ def keep_rows(
     other_uses = [*error_names, units, *not_fitted, holdout_by if columns is None else None]
     chosen = choose_columns(frame, columns, other_uses)
     if len(chosen) < MIN_COLUMNS:
-        raise ValueError(f"at least {MIN_COLUMNS} columns are needed, not {len(chosen)}")
+        raise InputError(f"at least {MIN_COLUMNS} columns are needed, not {len(chosen)}")
     names = None if frame.names is None else [frame.names[index].strip() for index in chosen]
     matrix, reading = as_matrix(frame, chosen), declare(missing, periodic, names, len(chosen))
     deviations = None if errors is None else named_errors(frame, errors, reading)
@@ -180,7 +181,7 @@ def keep_rows(
 
     kept, held = part(rows), part(np.flatnonzero(left_out == LeftOut.HELD_OUT))
     if (kept.matrix == kept.matrix[0]).all():
-        raise ValueError("every column is constant, so all the rows are the same")
+        raise InputError("every column is constant, so all the rows are the same")
     if not checks.boolean("keep_placeholders", keep_placeholders):
         refuse_placeholders(kept.matrix, names)
     refuse_undeclared_angles(kept.matrix, reading, names)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.tables.frames import Frame, as_column
 from starfold_gpu.tables.names import find_column
 from starfold_gpu.tables.numeric import EXACT_INTEGERS
@@ -14,11 +15,11 @@ def pick_column(frame: Frame, given: Any, role: str) -> np.ma.MaskedArray:
     """`given` is a column's name, or a value for each row."""
     if isinstance(given, str):
         if frame.names is None:
-            raise ValueError(f"{role}={given!r} names a column, but the table has no names")
+            raise InputError(f"{role}={given!r} names a column, but the table has no names")
         given = frame.column(find_column(given, frame.names))
     column = as_column(given)
     if column.shape != frame.shape[:1]:
-        raise ValueError(
+        raise InputError(
             f"{role} must have one value for each of the {frame.shape[0]:,} rows, and its shape "
             f"is {column.shape}"
         )
@@ -40,7 +41,7 @@ def as_labels(column: np.ma.MaskedArray, role: str) -> np.ma.MaskedArray:
         missing = missing | ~np.isfinite(values)
         exact = EXACT_INTEGERS if values.dtype.itemsize >= 8 else 2**24
         if (np.abs(values[~missing]) > exact).any():
-            raise ValueError(
+            raise InputError(
                 f"{role} holds floats too large to be exact, so their last digits are lost: "
                 "read that column as integers or as text"
             )
@@ -60,7 +61,7 @@ def number_units(frame: Frame, given: Any, needed: np.ndarray) -> np.ndarray:
     units = as_labels(pick_column(frame, given, "units"), "units")
     missing = np.ma.getmaskarray(units)
     if (lacking := np.flatnonzero(missing & needed)).size:
-        raise ValueError(
+        raise InputError(
             f"the unit is missing in row {lacking[0]} (counting from 0) and {len(lacking) - 1} "
             "more: give each row one, or leave those rows out"
         )

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Sequence
 
+from starfold_gpu.errors import InputError
+
 LISTED = 30
 
 
@@ -15,14 +17,14 @@ def find_column(wanted: str, names: Sequence[str]) -> int:
     exact = [index for index, name in enumerate(names) if name.strip() == wanted]
     matches = exact or [index for index, name in enumerate(names) if plain(name) == plain(wanted)]
     if len(matches) > 1:
-        raise ValueError(f"{len(matches)} columns match {wanted!r}: rename all but one")
+        raise InputError(f"{len(matches)} columns match {wanted!r}: rename all but one")
     if not matches:
         close = difflib.get_close_matches(plain(wanted), list(map(plain, names)))
         near = [name for name in names if plain(name) in close]
         hint = "The nearest names are" if near else "Its columns are"
         more = ", ..." if not near and len(names) > LISTED else ""
         listed = ", ".join(repr(name[:40]) for name in near or names[:LISTED])
-        raise ValueError(f"there is no column {wanted!r}. {hint} {listed}{more}")
+        raise InputError(f"there is no column {wanted!r}. {hint} {listed}{more}")
     return matches[0]
 
 
@@ -30,5 +32,5 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     indices = [find_column(name, names) for name in wanted]
     for position, index in enumerate(indices):
         if index in indices[:position]:
-            raise ValueError(f"column {wanted[position]!r} is asked for twice")
+            raise InputError(f"column {wanted[position]!r} is asked for twice")
     return indices

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.tables.frames import Frame, check_size
 
 NUMBER = r"^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
@@ -24,7 +25,7 @@ def _is_real(value: Any) -> bool:
     return isinstance(value, numbers.Real | decimal.Decimal | np.bool_)
 
 
-def _text_error(column: np.ma.MaskedArray, title: str) -> TypeError:
+def _text_error(column: np.ma.MaskedArray, title: str) -> InputTypeError:
     texts = column.data.astype(str)
     rows = np.flatnonzero(~np.ma.getmaskarray(column)).tolist() or [0]
     row = next((row for row in rows if not re.fullmatch(NUMBER, texts[row].lower())), None)
@@ -32,7 +33,7 @@ def _text_error(column: np.ma.MaskedArray, title: str) -> TypeError:
         row = next((row for row in rows if "," in texts[row]), rows[0])
     text = str(texts[row])
     comma = ". A comma is a decimal mark only if no number has a point and it cannot mark thousands"
-    return TypeError(
+    return InputTypeError(
         f"{title} holds text, such as {text!r} in row {row} (counting from 0); real numbers are "
         f"needed{comma if ',' in text else ''}"
     )
@@ -40,7 +41,7 @@ def _text_error(column: np.ma.MaskedArray, title: str) -> TypeError:
 
 def as_floats(column: np.ma.MaskedArray, title: str) -> np.ndarray:
     if column.ndim != 1:
-        raise TypeError(
+        raise InputTypeError(
             f"{title} holds vectors of shape {column.shape[1:]}; give each element a column"
         )
     if column.dtype.kind == "O":
@@ -49,20 +50,20 @@ def as_floats(column: np.ma.MaskedArray, title: str) -> np.ndarray:
             if isinstance(value, str):
                 raise _text_error(np.ma.array(column.data, mask=missing), title)
             kind = "vectors" if np.ndim(value) else type(value).__name__
-            raise TypeError(f"{title} holds {kind}; real numbers are needed")
+            raise InputTypeError(f"{title} holds {kind}; real numbers are needed")
         return np.where(missing, np.nan, column.data).astype(np.float64)
     if column.dtype.kind in "US" and len(column):
         raise _text_error(column, title)
     if column.dtype.kind not in "fiub":
         kind = _KINDS.get(column.dtype.kind, str(column.dtype))
-        raise TypeError(f"{title} holds {kind}; real numbers are needed")
+        raise InputTypeError(f"{title} holds {kind}; real numbers are needed")
     if column.dtype.kind in "iu" and column.count():
         low, high = int(column.min()), int(column.max())
         if (
             0 < (high - low) * EXACT_INTEGERS < 1024 * max(high, -low)
             and max(high, -low) > EXACT_INTEGERS
         ):
-            raise ValueError(f"{title} varies by too little for float64: subtract {low} from it")
+            raise InputError(f"{title} varies by too little for float64: subtract {low} from it")
     return np.ma.filled(column.astype(np.float64), np.nan)
 
 

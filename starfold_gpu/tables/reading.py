@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import starfold_gpu.checks as checks
+from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.tables import periodic as angles
 from starfold_gpu.tables.names import find_column
 from starfold_gpu.tables.numeric import name_column
@@ -61,7 +62,7 @@ def declare(missing: Any, periodic: Any, names: Names, count: int) -> Reading:
     for key, values in missing.items() if isinstance(missing, Mapping) else ():
         codes[_position(key, names, count, "missing")] += _codes(values)
     if not isinstance(periodic, Mapping | None):
-        raise TypeError(
+        raise InputTypeError(
             f'periodic must map columns to periods, as in {{"ra": 360}}, not {periodic!r}'
         )
     periods: list[float | None] = [None] * count
@@ -74,7 +75,7 @@ def refuse_placeholders(matrix: np.ndarray, names: Names) -> None:
     for index in range(matrix.shape[1]):
         if found := find_placeholder(matrix, index):
             value, count = f"{found[0]:.7g}", found[1]
-            raise ValueError(
+            raise InputError(
                 f"{name_column(names, index)} has {count:,} row{'s' * (count > 1)} at {value}, far "
                 f"from its other values, which looks like a placeholder. Drop them with "
                 f"--missing={value} (missing={value} in Python), or keep them with "
@@ -86,7 +87,7 @@ def refuse_undeclared_angles(matrix: np.ndarray, reading: Reading, names: Names)
     for index, declared in enumerate(reading.periods):
         if declared is None and (period := angles.plainly_wraps(matrix[:, index])):
             key = index if names is None else names[index]
-            raise ValueError(
+            raise InputError(
                 f"{name_column(names, index)} has rows at both ends of a circle of {period:.7g}, "
                 f"so a group there would be cut in two. Declare it with --periodic "
                 f"{key}={period:.7g} (periodic={{{key!r}: {period:.7g}}} in Python), or give 0 if "

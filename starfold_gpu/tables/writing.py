@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.tables.frames import as_frame
 
 FORMATS = ("fits", "parquet", "ecsv", "csv")
@@ -77,7 +78,7 @@ def _write_csv(table: Any, path: Path) -> None:
 
 def table_format(path: Path) -> str:
     if (kind := path.suffix.lower().lstrip(".")) not in FORMATS:
-        raise ValueError(f"{path.name} must end in one of {', '.join('.' + f for f in FORMATS)}")
+        raise InputError(f"{path.name} must end in one of {', '.join('.' + f for f in FORMATS)}")
     return kind
 
 
