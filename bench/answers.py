@@ -12,11 +12,11 @@ from bench.record import in_parallel, run_parts
 from bench.tables import LABELLED, load_table, recovery
 from starfold_gpu.api.session import workshop_for_units
 from starfold_gpu.engines.cpu import CpuEngine
-from starfold_gpu.method.context import Context
-from starfold_gpu.method.crew import Crew
-from starfold_gpu.method.final_fits import fit_whole_table
-from starfold_gpu.method.search import run_search
-from starfold_gpu.method.second_look import choose_setting
+from starfold_gpu.method.ensemble.final_fits import fit_whole_table
+from starfold_gpu.method.execution.executor import Crew
+from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.search.search import run_search
+from starfold_gpu.method.search.second_look import choose_setting
 from starfold_gpu.method.seeds import Stream
 from starfold_gpu.tables.kept import keep_rows
 

@@ -15,9 +15,9 @@ from bench.synthetic import survey
 from bench.tables import load_table
 from starfold_gpu.engines import cpu
 from starfold_gpu.engines.language import F32, Kernel, f32, fma, load, local, store
-from starfold_gpu.fitting.layout import count_epochs
-from starfold_gpu.fitting.reachability import span_layouts
-from starfold_gpu.fitting.seats import PULLS, PUSHES
+from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
+from starfold_gpu.fitting.umap.layout import count_epochs
+from starfold_gpu.fitting.umap.sampling import PULLS, PUSHES
 
 ROUNDS, CHAINS, PRODUCTS = 10**6, 7, 4
 FORCE = 15  # operations, from a squared distance to a strength
@@ -107,8 +107,8 @@ def limits():
     operations["fill_slots"] = rows * 2 * reach * EDGE / seconds["fill_slots"]
     operations["collect_nearest"] = pair_work / seconds["collect_nearest"]
     with _timed_kernels() as calls, cpu.CpuEngine(1) as engine:
-        span_layouts(engine, engine.upload(noise[None], "f4"), [5])
-    for kernel in ("select_core_distances", "find_foreign"):
+        spanning_trees(engine, engine.upload(noise[None], "f4"), [5])
+    for kernel in ("select_core_distances", "nearest_other_component"):
         operations[kernel] = pair_work / calls[kernel][0]
 
     rows, peak, bandwidth = 10**6, _peak_operations(), _peak_bytes()

@@ -29,7 +29,7 @@ STAGES = {
     "neighbours": (prepared, "_find_neighbours"),
     "start": (prepared, "find_starts"),
     "layout": (fits, "lay_out"),
-    "tree": (fits, "span_layouts"),
+    "tree": (fits, "spanning_trees"),
     "groups": (fits, "_finish"),
 }
 

@@ -9,28 +9,32 @@ from bench.synthetic import survey
 from starfold_gpu import Config, Params
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.engines.cuda import write_numbers
-from starfold_gpu.fitting import descent
 from starfold_gpu.fitting.fits import FitJob, run_fits
-from starfold_gpu.fitting.fuzzy import calibrate
-from starfold_gpu.fitting.layout import lay_out
+from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.library_fits import list_neighbours
-from starfold_gpu.fitting.prepared import Needs, prepare
-from starfold_gpu.fitting.reachability import span_layouts
-from starfold_gpu.fitting.scaling import SCALINGS, fit_scalers, scale, subsets_of
-from starfold_gpu.fitting.tree import build_trees
-from starfold_gpu.method.consensus import check_consensus
-from starfold_gpu.method.copies import FAMILIES
-from starfold_gpu.method.lineage import Copy, Sample, Tables
-from starfold_gpu.method.plans import make_plan
-from starfold_gpu.method.prediction import Predictor
-from starfold_gpu.method.scorer import Scorer
-from starfold_gpu.method.support import count_overlaps, find_make_up, unresolved_and_own_support
+from starfold_gpu.fitting.neighbours import nn_descent
+from starfold_gpu.fitting.prepared import GraphSpec, prepare
+from starfold_gpu.fitting.primitives.kdtree import build_trees
+from starfold_gpu.fitting.primitives.scaling import SCALINGS, fit_scalers, scale, subsets_of
+from starfold_gpu.fitting.umap.fuzzy import smooth_knn_dist
+from starfold_gpu.fitting.umap.layout import lay_out
+from starfold_gpu.method.ensemble.consensus_check import check_consensus
+from starfold_gpu.method.ensemble.support import (
+    count_overlaps,
+    find_make_up,
+    unresolved_and_own_support,
+)
+from starfold_gpu.method.nulls.copies import FAMILIES
+from starfold_gpu.method.nulls.recipes import Copy, Sample, Tables
+from starfold_gpu.method.scoring.plans import make_plan
+from starfold_gpu.method.scoring.scorer import Scorer
+from starfold_gpu.method.validation.prediction import Predictor
 
 ROWS = 131
 X, CLASSES = survey(ROWS, 19, groups=3)
 X[-7:] = X[0]
 PLAN = make_plan(ROWS, 2, 0.8, 0)
-NEEDS = Needs("standard", 23, 3)
+NEEDS = GraphSpec("standard", 23, 3)
 SETTINGS = Params(5, 0.0, 2, 5, 2), Params(23, 0.4, 3, 21, 19, "leaf")
 WORLDS = np.random.default_rng(0).integers(-2, 4, (5, ROWS))
 
@@ -44,7 +48,7 @@ def _prepared(engine):
 
 
 def _memberships(engine, prepared):
-    return calibrate(engine, prepared.graphs, [0, 1], [s.n_neighbors - 1 for s in SETTINGS])
+    return smooth_knn_dist(engine, prepared.graphs, [0, 1], [s.n_neighbors - 1 for s in SETTINGS])
 
 
 def launching(engine):
@@ -78,11 +82,11 @@ def neighbours(engine):
 def approximate_neighbours(engine):
     points = engine.upload(survey(701, 19).x[None], "f4")
     wanted = [
-        descent.Wanted(own, engine.empty((1, own.shape[1], 15), "i8"))
+        nn_descent.Wanted(own, engine.empty((1, own.shape[1], 15), "i8"))
         for own in (points, engine.upload(X[None], "f4"))
     ]
-    with mock.patch.object(descent, "SAMPLE", 53):
-        descent.descend(engine, build_trees(engine, points), wanted)
+    with mock.patch.object(nn_descent, "SAMPLE", 53):
+        nn_descent.descend(engine, build_trees(engine, points), wanted)
     return [keys for _, keys in wanted]
 
 
@@ -102,7 +106,9 @@ def layout(engine):
 
 def spanning_tree(engine):
     points = X[:, :9].reshape(-1, 3)  # enough of them for a rank that takes counting walks
-    return span_layouts(engine, engine.upload([points, points.round(), points], "f4"), [2, 37, 280])
+    return spanning_trees(
+        engine, engine.upload([points, points.round(), points], "f4"), [2, 37, 280]
+    )
 
 
 def fits(engine):

@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 
 from bench.tables import Table
 from starfold_gpu.engines.cpu import CpuEngine
-from starfold_gpu.method.evidence import weigh_refits
-from starfold_gpu.method.refits import Refit, cluster_medians
+from starfold_gpu.method.ensemble.evidence import weigh_refits
+from starfold_gpu.method.ensemble.refits import Refit, cluster_medians
 from starfold_gpu.results.result import Result, derive_flags
 
 COLUMN_KINDS = ("normal", "skewed", "heavy", "rounded", "repeated")

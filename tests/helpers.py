@@ -21,7 +21,7 @@ from bench.tables import SHARED
 from starfold_gpu import progress
 from starfold_gpu.cli.main import main
 from starfold_gpu.engines.language import Kernel
-from starfold_gpu.fitting.scaling import Subsets
+from starfold_gpu.fitting.primitives.scaling import Subsets
 
 ROOT = Path(__file__).parents[1]
 QUICK = starfold.Config(

@@ -23,12 +23,12 @@ from starfold_gpu.engines.language import (
     pool,
     store,
 )
-from starfold_gpu.fitting.arithmetic import decay, key_row, log, normal, uniform
-from starfold_gpu.fitting.forces import GAIN, UNIT, find_strengths
-from starfold_gpu.fitting.fuzzy import Memberships, calibrate, edge_weights
-from starfold_gpu.fitting.graph import NO_EDGE, Graphs, edge_at, edge_count, edges_from
-from starfold_gpu.fitting.selection import ABOVE_ALL, ROOM, hold, select, thin_out
-from starfold_gpu.method.vote import vote
+from starfold_gpu.fitting.neighbours.graph import NO_EDGE, Graphs, edge_at, edge_count, edges_from
+from starfold_gpu.fitting.primitives.arithmetic import decay, key_row, log, normal, uniform
+from starfold_gpu.fitting.primitives.kth_smallest import ABOVE_ALL, ROOM, hold, select, thin_out
+from starfold_gpu.fitting.umap.forces import GAIN, UNIT, find_strengths
+from starfold_gpu.fitting.umap.fuzzy import Memberships, edge_weights, smooth_knn_dist
+from starfold_gpu.method.scoring.vote import vote
 
 
 def split_keys(keys):
@@ -82,7 +82,7 @@ def _weigh_edges(
 
 def fuzzy_weights(engine, graphs, n_neighbors):
     dense = engine.full((graphs.outgoing.shape[1],) * 2, 0, "f4")
-    memberships = calibrate(engine, graphs, [0], [n_neighbors - 1])
+    memberships = smooth_knn_dist(engine, graphs, [0], [n_neighbors - 1])
     engine.launch(_weigh_edges, (1, dense.shape[0]), graphs, memberships, dense)
     return engine.download(dense)
 

@@ -10,7 +10,7 @@ from bench.identity import first_difference
 from bench.synthetic import along_an_axis, plain_case, structureless
 from bench.tables import recovery
 from starfold_gpu.fitting.fits import Fit
-from starfold_gpu.method.final_fits import most_typical
+from starfold_gpu.method.ensemble.final_fits import most_typical
 from starfold_gpu.results.verdict import judge
 from tests.helpers import QUICK, blobs, quick
 

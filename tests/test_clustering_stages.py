@@ -6,12 +6,12 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
-from starfold_gpu.fitting.core_distances import core_distances
-from starfold_gpu.fitting.groups import by_size, cut_tree, sorted_edges
-from starfold_gpu.fitting.reachability import span_layouts
-from starfold_gpu.fitting.selection import HIGHEST_RANK, ROOM
-from starfold_gpu.fitting.tree import LEAF, build_trees
-from starfold_gpu.method.agreement import compare
+from starfold_gpu.fitting.hdbscan.condensed_tree import by_size, cut_tree, sorted_edges
+from starfold_gpu.fitting.hdbscan.core_distances import core_distances
+from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
+from starfold_gpu.fitting.primitives.kdtree import LEAF, build_trees
+from starfold_gpu.fitting.primitives.kth_smallest import HIGHEST_RANK, ROOM
+from starfold_gpu.method.scoring.agreement import compare
 from tests import probes
 from tests.helpers import assert_close, same_partition
 
@@ -25,7 +25,7 @@ def clumps(seed, rows=420):
 
 
 def our_edges(engine, points, min_samples):
-    (tree,) = span_layouts(engine, engine.upload(points[None], "f4"), [min_samples])
+    (tree,) = spanning_trees(engine, engine.upload(points[None], "f4"), [min_samples])
     return sorted_edges(tree)
 
 

@@ -8,10 +8,16 @@ import subprocess
 import numpy as np
 import pytest
 
-from starfold_gpu.fitting.selection import ROOM
+from starfold_gpu.fitting.primitives.kth_smallest import ROOM
 from tests.helpers import all_kernels, require_cuda_tools, run_python
 
-HOT = ("run_epoch", "collect_nearest", "select_core_distances", "find_foreign", "fill_slots")
+HOT = (
+    "run_epoch",
+    "collect_nearest",
+    "select_core_distances",
+    "nearest_other_component",
+    "fill_slots",
+)
 # Arrays that are indexed at run time, by kernels that run once in a fit.
 SCRATCH_BYTES = {"fill_slots": 512, "select_core_distances": 4 * ROOM}
 
@@ -80,7 +86,7 @@ def test_offsets_pass_2_to_the_31():
     """The arrays' addresses are shifted back, so that only their far end has to exist."""
     from bench.emulator.host_build import run_on_host
     from starfold_gpu.engines.numba_code import compile_kernel
-    from starfold_gpu.fitting.tree import number_rows
+    from starfold_gpu.fitting.primitives.kdtree import number_rows
 
     entries, rows = 2**25 + 3, 128
     stop = ctypes.c_int32(0)

@@ -11,7 +11,7 @@ import starfold_gpu as starfold
 from starfold_gpu.engines import diagnosis
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.engines.diagnosis import Driver
-from starfold_gpu.fitting.tree import number_rows
+from starfold_gpu.fitting.primitives.kdtree import number_rows
 from tests.helpers import ROOT, blobs, run_python
 
 

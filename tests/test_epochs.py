@@ -7,12 +7,12 @@ import pytest
 
 import starfold_gpu as starfold
 from starfold_gpu.engines.language import row_width
-from starfold_gpu.fitting import layout
-from starfold_gpu.fitting.epochs import Schedule, State, draw_shifts, run_epoch
-from starfold_gpu.fitting.forces import UNIT, curve_terms, fit_curve
-from starfold_gpu.fitting.fuzzy import calibrate
-from starfold_gpu.fitting.prepared import Needs, prepare
-from starfold_gpu.fitting.seats import (
+from starfold_gpu.fitting.prepared import GraphSpec, prepare
+from starfold_gpu.fitting.umap import layout
+from starfold_gpu.fitting.umap.epochs import Schedule, State, draw_shifts, run_epoch
+from starfold_gpu.fitting.umap.forces import UNIT, curve_terms, fit_curve
+from starfold_gpu.fitting.umap.fuzzy import smooth_knn_dist
+from starfold_gpu.fitting.umap.sampling import (
     PULLS,
     PUSHES,
     SLOTS,
@@ -89,13 +89,15 @@ def test_the_width_of_the_registers_changes_no_bit(lanes, monkeypatch):
 @pytest.mark.parametrize("n_neighbors", [2, 9, 70, 150])
 def test_each_edge_gets_its_share_of_the_slots(engine, n_neighbors):
     rows, seats = 203, count_seats(203)
-    prepared = prepare(engine, whole(engine, blobs(210, 5)[0][:rows]), Needs("standard", 150, 2))
+    prepared = prepare(
+        engine, whole(engine, blobs(210, 5)[0][:rows]), GraphSpec("standard", 150, 2)
+    )
     slots = Slots(
         engine.upload([3], "i8"),
         engine.empty((1, TURNS, seats // STRIP, PULLS, STRIP), "i4"),
         engine.empty((1, seats), "f4"),
     )
-    memberships = calibrate(engine, prepared.graphs, [0], [n_neighbors - 1])
+    memberships = smooth_knn_dist(engine, prepared.graphs, [0], [n_neighbors - 1])
     engine.launch(fill_slots, (1, seats), prepared.graphs, memberships, prepared.seating, slots)
 
     row_at, seat_of = map(engine.download, prepared.seating)

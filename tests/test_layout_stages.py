@@ -10,12 +10,12 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 
 import starfold_gpu as starfold
 from bench.peers import peer_fit, standardised
-from starfold_gpu.fitting.algebra import moments, multiply, orthonormalise
-from starfold_gpu.fitting.forces import curve_terms, fit_curve
-from starfold_gpu.fitting.neighbours import find_nearest
-from starfold_gpu.fitting.prepared import Needs, prepare
-from starfold_gpu.fitting.scaling import fit_scalers, scale
-from starfold_gpu.fitting.tree import build_trees
+from starfold_gpu.fitting.neighbours.exact import find_nearest
+from starfold_gpu.fitting.prepared import GraphSpec, prepare
+from starfold_gpu.fitting.primitives.algebra import moments, multiply, orthonormalise
+from starfold_gpu.fitting.primitives.kdtree import build_trees
+from starfold_gpu.fitting.primitives.scaling import fit_scalers, scale
+from starfold_gpu.fitting.umap.forces import curve_terms, fit_curve
 from tests import probes
 from tests.helpers import assert_close, blobs, whole
 
@@ -60,7 +60,7 @@ def test_fuzzy_weights_match_umap(engine, n_neighbors, repeats):
 
     x = blobs(240, 5)[0]
     x = np.vstack([x, x[np.arange(repeats) ** 2 % 23]])
-    graphs = prepare(engine, whole(engine, x), Needs("standard", 100, 2)).graphs
+    graphs = prepare(engine, whole(engine, x), GraphSpec("standard", 100, 2)).graphs
     squared, others = probes.split_keys(engine.download(graphs.outgoing)[0, :, : n_neighbors - 1])
     indices = np.column_stack([np.arange(len(x)), others])
     distances = np.pad(np.sqrt(squared), ((0, 0), (1, 0)))
@@ -110,7 +110,7 @@ def test_tall_matrix_algebra(engine):
 
 def test_a_start_does_not_depend_on_how_many_axes_are_wanted(cpu):
     subsets = whole(cpu, blobs()[0])
-    few, many = (prepare(cpu, subsets, Needs("standard", 15, n)).starts[0] for n in (2, 20))
+    few, many = (prepare(cpu, subsets, GraphSpec("standard", 15, n)).starts[0] for n in (2, 20))
     assert np.array_equal(few, many[:, :2])
     np.testing.assert_allclose(np.cov(few.T, bias=True), np.eye(2), atol=1e-4)
 

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import starfold_gpu as starfold
 from bench.identity import first_difference
-from starfold_gpu.method import prediction
+from starfold_gpu.method.validation import prediction
 from tests.helpers import QUICK, blobs, emulated_gpu
 
 X, CLASSES = blobs()

@@ -6,26 +6,27 @@ from types import SimpleNamespace
 import numpy as np
 
 import starfold_gpu as starfold
-from starfold_gpu.fitting.graph import add_incoming_edges, empty_graphs
-from starfold_gpu.fitting.neighbours import find_nearest
-from starfold_gpu.fitting.prepared import Needs, prepare
-from starfold_gpu.fitting.scaling import fit_scalers, scale
-from starfold_gpu.fitting.tree import build_trees
-from starfold_gpu.method import calibration, copies
-from starfold_gpu.method.agreement import compare
-from starfold_gpu.method.consensus import check_consensus, consensus_distances
-from starfold_gpu.method.context import Context
-from starfold_gpu.method.crew import Crew
-from starfold_gpu.method.evidence import weigh_refits
+from starfold_gpu.fitting.neighbours.exact import find_nearest
+from starfold_gpu.fitting.neighbours.graph import add_incoming_edges, empty_graphs
+from starfold_gpu.fitting.prepared import GraphSpec, prepare
+from starfold_gpu.fitting.primitives.kdtree import build_trees
+from starfold_gpu.fitting.primitives.scaling import fit_scalers, scale
+from starfold_gpu.method.ensemble.consensus_check import check_consensus, consensus_distances
+from starfold_gpu.method.ensemble.evidence import weigh_refits
+from starfold_gpu.method.ensemble.refits import Refit, cluster_medians, draw_world, gaussian_errors
+from starfold_gpu.method.execution.executor import Crew
+from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.execution.worker import Workshop
 from starfold_gpu.method.fingerprint import fingerprint
-from starfold_gpu.method.modularity import modularities
-from starfold_gpu.method.plans import ResamplePlan, make_plan
-from starfold_gpu.method.refits import Refit, cluster_medians, draw_world, gaussian_errors
-from starfold_gpu.method.score import combine
-from starfold_gpu.method.scorer import Scorer
+from starfold_gpu.method.nulls import copies
+from starfold_gpu.method.scoring.agreement import compare
+from starfold_gpu.method.scoring.modularity import modularities
+from starfold_gpu.method.scoring.plans import ResamplePlan, make_plan
+from starfold_gpu.method.scoring.score import combine
+from starfold_gpu.method.scoring.scorer import Scorer
 from starfold_gpu.method.seeds import derive_seed
 from starfold_gpu.method.space import design
-from starfold_gpu.method.workshop import Workshop
+from starfold_gpu.method.validation import calibration
 from tests.helpers import assert_close, reference_cases, whole
 from tests.probes import adjacency, split_keys, votes
 
@@ -80,7 +81,7 @@ def test_transfer(engine):
         both, fitted = np.vstack([case.in_x_fit, case.in_x_query]), len(case.in_x_fit)
         own, others = (engine.upload([r], "i4") for r in np.split(np.arange(len(both)), [fitted]))
         subsets = whole(engine, both)._replace(rows=own)
-        prepared = prepare(engine, subsets, Needs(case.in_scaling, 15, 2), others)
+        prepared = prepare(engine, subsets, GraphSpec(case.in_scaling, 15, 2), others)
         voters = engine.download(prepared.voters)[0]
         assert np.array_equal(split_keys(voters)[1], case.out_neighbours), case.name
         assert np.array_equal(votes(engine, case.in_labels, voters), case.out_labels), case.name
@@ -128,7 +129,7 @@ def test_whole_score(engine):
     for case in reference_cases("score"):
         plan = ResamplePlan(len(case.in_x), 0.8, 0, tuple(case.in_indices), (0, 0, 0))
         table = engine.upload(case.in_x[None], "f8")
-        scorer = Scorer(engine, table, [0], [plan], Needs(case.in_scaling, 15, 2))
+        scorer = Scorer(engine, table, [0], [plan], GraphSpec(case.in_scaling, 15, 2))
         (score,) = scorer.score_labels([(0, case.in_labels)])
         (leading,) = scorer.score_labels([(0, case.in_labels[:2])])
         assert leading == score.leading

@@ -10,7 +10,7 @@ import starfold_gpu as starfold
 from bench.identity import first_difference
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.fitting.fits import FitJob, run_fits
-from starfold_gpu.fitting.prepared import Needs, prepare
+from starfold_gpu.fitting.prepared import GraphSpec, prepare
 from tests.helpers import QUICK, blobs, emulated_gpu, quick, whole
 
 X = blobs()[0]
@@ -35,7 +35,7 @@ def test_launches_follow_batches_and_not_fits():
 
 def test_memory_does_not_grow_over_1000_fits():
     with emulated_gpu(fast=True) as device, open_engine("cupy", 2) as engine:
-        prepared, peaks = prepare(engine, whole(engine, X[:50]), Needs("standard", 15, 2)), []
+        prepared, peaks = prepare(engine, whole(engine, X[:50]), GraphSpec("standard", 15, 2)), []
         held = device.used
         for first in range(0, 1000, 100):
             jobs = [FitJob(0, starfold.Params(), seed) for seed in range(first, first + 100)]

@@ -14,7 +14,7 @@ from filelock import FileLock
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from starfold_gpu.engines import cpu
-from starfold_gpu.method import journal
+from starfold_gpu.method.execution import cache as journal
 from tests.helpers import QUICK, ROOT, blobs, emulated_gpu, quick
 
 X = blobs()[0]

@@ -9,22 +9,22 @@ from sklearn.preprocessing import scale
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from bench.synthetic import survey
-from starfold_gpu.fitting import descent
-from starfold_gpu.fitting.prepared import Needs, prepare
-from starfold_gpu.method.agreement import compare
+from starfold_gpu.fitting.neighbours import nn_descent
+from starfold_gpu.fitting.prepared import GraphSpec, prepare
+from starfold_gpu.method.scoring.agreement import compare
 from tests.helpers import QUICK, emulated_gpu, whole
 from tests.probes import split_keys
 
 
 @pytest.fixture
 def approximate(monkeypatch):
-    monkeypatch.setattr(descent, "LARGE_AND_WIDE", [(100, 13)])
+    monkeypatch.setattr(nn_descent, "LARGE_AND_WIDE", [(100, 13)])
 
 
 @pytest.mark.parametrize("neighbours", [15, 60])
 def test_approximate_neighbours_have_the_recall_that_they_claim(cpu, approximate, neighbours):
     x = survey(6000, 40).x
-    prepared = prepare(cpu, whole(cpu, x), Needs("standard", neighbours + 1, 2))
+    prepared = prepare(cpu, whole(cpu, x), GraphSpec("standard", neighbours + 1, 2))
     found = split_keys(prepared.graphs.outgoing[0])[1]
     truth = NearestNeighbors().fit(scale(x)).kneighbors(None, neighbours, return_distance=False)
     recall = (found[:, :, None] == truth[:, None]).any(axis=2).mean()

@@ -7,11 +7,11 @@ from starfold_gpu.api.arguments import checked_seed, checked_type
 from starfold_gpu.api.session import workshop_for_units
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.method.backends import BackendAgreement, compare_engines
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.context import Context
-from starfold_gpu.method.crew import Crew
-from starfold_gpu.method.workshop import Workshop
+from starfold_gpu.method.execution.executor import Crew
+from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.execution.worker import Workshop
+from starfold_gpu.method.validation.backends import BackendAgreement, compare_engines
 from starfold_gpu.tables.kept import TableOptions, keep_rows
 
 GPU_ENGINES = ("cupy", "cuml")

@@ -9,11 +9,11 @@ from starfold_gpu.api.arguments import checked_type
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
-from starfold_gpu.method.evaluation import Evaluation, Frozen, evaluate_rows
 from starfold_gpu.method.fingerprint import fingerprint
-from starfold_gpu.method.prediction import Prediction, Predictor
-from starfold_gpu.method.truth import LabelComparison, compare_with_classes
 from starfold_gpu.method.units import first_identical, one_row_each
+from starfold_gpu.method.validation.evaluation import Evaluation, FittedModel, evaluate_rows
+from starfold_gpu.method.validation.prediction import Prediction, Predictor
+from starfold_gpu.method.validation.truth import LabelComparison, compare_with_classes
 from starfold_gpu.results.result import Result
 from starfold_gpu.tables.frames import Frame, as_column, as_frame
 from starfold_gpu.tables.kept import Part, choose_columns
@@ -64,10 +64,12 @@ def table_of(result: Result, X: Any, columns: Sequence[str] | None = None) -> np
     return kept
 
 
-def _frozen(result: Result, table: np.ndarray) -> Frozen:
+def _frozen(result: Result, table: np.ndarray) -> FittedModel:
     rows, seed = result.units.rows, result.provenance["random_state"]
     fitted = table[rows], result.labels[rows]
-    return Frozen(*fitted, result.deployed_params, result.config.scaling, result.gap_family, seed)
+    return FittedModel(
+        *fitted, result.deployed_params, result.config.scaling, result.gap_family, seed
+    )
 
 
 def predict(

@@ -9,12 +9,12 @@ from starfold_gpu.api.new_rows import table_of
 from starfold_gpu.api.session import Means, Place, open_session, workshop_for_units
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
-from starfold_gpu.method.budget import most_calibration_fits
-from starfold_gpu.method.calibration import NullEvidence, calibrate
 from starfold_gpu.method.config import Config
+from starfold_gpu.method.execution.budget import most_calibration_fits
+from starfold_gpu.method.execution.worker import Workshop
 from starfold_gpu.method.fingerprint import fingerprint
-from starfold_gpu.method.search import Origin, SearchResult
-from starfold_gpu.method.workshop import Workshop
+from starfold_gpu.method.search.search import Origin, SearchResult
+from starfold_gpu.method.validation.calibration import NullEvidence, calibrate
 from starfold_gpu.results.result import Result, derive_flags
 from starfold_gpu.tables.kept import TableOptions, keep_rows
 

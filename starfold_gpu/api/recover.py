@@ -14,19 +14,19 @@ from starfold_gpu.api.session import Means, Place, Session, open_session, worksh
 from starfold_gpu.api.steps import search_stage
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.fitting.params import default_params
-from starfold_gpu.method import budget
-from starfold_gpu.method.calibration import calibrate
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.confirmation import confirm
-from starfold_gpu.method.consensus import check_consensus
-from starfold_gpu.method.evaluation import TooFewTestRowsError
-from starfold_gpu.method.evidence import weigh_refits
-from starfold_gpu.method.final_fits import SPARE_FITS, final_fits
-from starfold_gpu.method.plans import subset_size
-from starfold_gpu.method.refits import Sampler, gaussian_errors, run_refits
+from starfold_gpu.method.ensemble.consensus_check import check_consensus
+from starfold_gpu.method.ensemble.evidence import weigh_refits
+from starfold_gpu.method.ensemble.final_fits import SPARE_FITS, final_fits
+from starfold_gpu.method.ensemble.refits import Sampler, gaussian_errors, run_refits
+from starfold_gpu.method.execution import budget
+from starfold_gpu.method.scoring.plans import subset_size
 from starfold_gpu.method.seeds import Stream
-from starfold_gpu.method.truth import compare_with_classes
 from starfold_gpu.method.units import Units
+from starfold_gpu.method.validation.calibration import calibrate
+from starfold_gpu.method.validation.confirmation import confirm
+from starfold_gpu.method.validation.evaluation import TooFewTestRowsError
+from starfold_gpu.method.validation.truth import compare_with_classes
 from starfold_gpu.results.provenance import describe_measurement, describe_run
 from starfold_gpu.results.result import Identifiers, Result, derive_flags
 from starfold_gpu.tables.frames import Frame, as_frame

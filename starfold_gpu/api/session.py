@@ -11,14 +11,14 @@ import starfold_gpu.checks as checks
 from starfold_gpu.engines.choice import ENGINES, open_engine
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.context import Context
-from starfold_gpu.method.crew import Crew
+from starfold_gpu.method.execution.cache import Journal, open_checkpoint
+from starfold_gpu.method.execution.executor import Crew
+from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.execution.worker import Workshop
 from starfold_gpu.method.fingerprint import fingerprint
-from starfold_gpu.method.journal import Journal, open_checkpoint
-from starfold_gpu.method.lineage import Resident
-from starfold_gpu.method.search import Origin
+from starfold_gpu.method.nulls.recipes import Resident
+from starfold_gpu.method.search.search import Origin
 from starfold_gpu.method.units import Units, find_units
-from starfold_gpu.method.workshop import Workshop
 from starfold_gpu.progress import Progress, showing_progress
 from starfold_gpu.tables.kept import KeptTable
 from starfold_gpu.version import __version__
@@ -86,7 +86,7 @@ def open_session(
             whole_identity = _identity(origin, means, identity or {})
             journal = stack.enter_context(open_checkpoint(means.checkpoint, whole_identity))
         if means.client is not None:
-            from starfold_gpu.method.dask_crew import dask_crew
+            from starfold_gpu.method.execution.dask_executor import dask_crew
 
             crew = stack.enter_context(
                 dask_crew(workshop, means.client, means.engine, means.n_jobs)

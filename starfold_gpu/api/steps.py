@@ -12,15 +12,15 @@ from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.fits import Fit
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.method import budget
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.context import Context
-from starfold_gpu.method.copies import FAMILIES
-from starfold_gpu.method.crew import Crew
-from starfold_gpu.method.final_fits import fit_whole_table
-from starfold_gpu.method.lineage import Copy, Tables
-from starfold_gpu.method.search import SearchResult, run_search
-from starfold_gpu.method.second_look import choose_setting
+from starfold_gpu.method.ensemble.final_fits import fit_whole_table
+from starfold_gpu.method.execution import budget
+from starfold_gpu.method.execution.executor import Crew
+from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.nulls.copies import FAMILIES
+from starfold_gpu.method.nulls.recipes import Copy, Tables
+from starfold_gpu.method.search.search import SearchResult, run_search
+from starfold_gpu.method.search.second_look import choose_setting
 from starfold_gpu.method.seeds import Stream
 from starfold_gpu.tables.frames import as_frame
 from starfold_gpu.tables.kept import TableOptions, choose_columns, keep_rows

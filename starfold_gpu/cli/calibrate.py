@@ -6,7 +6,7 @@ from dataclasses import replace
 from starfold_gpu.api.null_test import null_test, search_config, with_calibration
 from starfold_gpu.cli.folder import means_of, tell_of, write_products
 from starfold_gpu.cli.main import Outcome
-from starfold_gpu.method.journal import discard_checkpoint, is_checkpoint
+from starfold_gpu.method.execution.cache import discard_checkpoint, is_checkpoint
 from starfold_gpu.results.storage import check_destination, load, save
 
 CHECKPOINT = "calibration-checkpoint"

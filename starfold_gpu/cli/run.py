@@ -10,7 +10,7 @@ from starfold_gpu.cli.folder import PRODUCTS, REPORT, TABLES, means_of, tell_of,
 from starfold_gpu.cli.main import Outcome
 from starfold_gpu.errors import InputError
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.journal import discard_checkpoint, is_checkpoint
+from starfold_gpu.method.execution.cache import discard_checkpoint, is_checkpoint
 from starfold_gpu.results.storage import FILES, check_destination, save
 
 CHECKPOINT = "checkpoint"

@@ -9,14 +9,14 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
-from starfold_gpu.fitting.boruvka import SpanningTree
-from starfold_gpu.fitting.fuzzy import calibrate
-from starfold_gpu.fitting.groups import by_size, cut_tree, sorted_edges
-from starfold_gpu.fitting.layout import lay_out, layout_bytes
+from starfold_gpu.fitting.hdbscan.boruvka import SpanningTree
+from starfold_gpu.fitting.hdbscan.condensed_tree import by_size, cut_tree, sorted_edges
+from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.library_fits import fit_with_library
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.fitting.prepared import Prepared
-from starfold_gpu.fitting.reachability import span_layouts
+from starfold_gpu.fitting.prepared import PreparedSubsets
+from starfold_gpu.fitting.umap.fuzzy import smooth_knn_dist
+from starfold_gpu.fitting.umap.layout import lay_out, layout_bytes
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,17 @@ def succeeded(outcomes: Sequence[Fit | FitError]) -> list[Fit]:
 
 
 def _as_fit(
-    prepared: Prepared, job: FitJob, labels: np.ndarray, strengths: np.ndarray, layout: np.ndarray
+    prepared: PreparedSubsets,
+    job: FitJob,
+    labels: np.ndarray,
+    strengths: np.ndarray,
+    layout: np.ndarray,
 ) -> Fit:
     twins, embedding = prepared.twins[job.subset], layout[:, : job.params.n_components].copy()
     return Fit(by_size(labels[twins]), strengths[twins], embedding, prepared.recalls[job.subset])
 
 
-def _finish(prepared: Prepared, job: FitJob, tree: SpanningTree, layout: np.ndarray) -> Fit:
+def _finish(prepared: PreparedSubsets, job: FitJob, tree: SpanningTree, layout: np.ndarray) -> Fit:
     lows, highs, squared = sorted_edges(tree)
     groups = cut_tree(
         lows, highs, np.sqrt(squared), job.params.min_cluster_size, job.params.selection_method
@@ -80,7 +84,7 @@ def _finish(prepared: Prepared, job: FitJob, tree: SpanningTree, layout: np.ndar
 
 
 def _start_batch(
-    engine: Engine, prepared: Prepared, batch: Sequence[FitJob], keep_layouts: bool
+    engine: Engine, prepared: PreparedSubsets, batch: Sequence[FitJob], keep_layouts: bool
 ) -> list[Future[Fit]]:
     """Run the device's part, and leave the host to finish each fit."""
     no_layout = np.empty((prepared.rows, 0), np.float32)
@@ -98,18 +102,18 @@ def _start_batch(
         ]
     sources, settings, seeds = map(list, zip(*batch, strict=True))
     reaches = [min(setting.n_neighbors, prepared.rows) - 1 for setting in settings]
-    memberships = calibrate(engine, prepared.graphs, sources, reaches)
+    memberships = smooth_knn_dist(engine, prepared.graphs, sources, reaches)
     layouts = lay_out(
         engine, prepared.graphs, prepared.starts, prepared.seating, memberships, settings, seeds
     )
-    trees = span_layouts(engine, layouts, [setting.min_samples for setting in settings])
+    trees = spanning_trees(engine, layouts, [setting.min_samples for setting in settings])
     kept = engine.download(layouts) if keep_layouts else [no_layout] * len(batch)
     return [engine.on_host(_finish, prepared, *fit) for fit in zip(batch, trees, kept, strict=True)]
 
 
 def run_fits(
     engine: Engine,
-    prepared: Prepared,
+    prepared: PreparedSubsets,
     jobs: Sequence[FitJob],
     *,
     keep_layouts: bool = False,

@@ -6,11 +6,11 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine, LibraryFit
 from starfold_gpu.engines.language import F32, I64, f32, kernel, sqrt
-from starfold_gpu.fitting.arithmetic import key_row, key_value
-from starfold_gpu.fitting.forces import fit_curve
-from starfold_gpu.fitting.graph import Graphs
+from starfold_gpu.fitting.neighbours.graph import Graphs
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.fitting.prepared import Prepared
+from starfold_gpu.fitting.prepared import PreparedSubsets
+from starfold_gpu.fitting.primitives.arithmetic import key_row, key_value
+from starfold_gpu.fitting.umap.forces import fit_curve
 
 
 @kernel()
@@ -34,7 +34,7 @@ def list_neighbours(
 def fit_with_library(
     engine: Engine,
     library_fit: LibraryFit,
-    prepared: Prepared,
+    prepared: PreparedSubsets,
     subset: int,
     params: Params,
     seed: int,

@@ -8,19 +8,24 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import I32, kernel
-from starfold_gpu.fitting.descent import Wanted, descend, is_approximate
-from starfold_gpu.fitting.graph import Graphs, add_incoming_edges, empty_graphs, first_twin
-from starfold_gpu.fitting.neighbours import find_nearest
-from starfold_gpu.fitting.scaling import Subsets, fit_scalers, scale
-from starfold_gpu.fitting.seats import Seating, seat_rows
-from starfold_gpu.fitting.start import START_REACH, find_starts, start_width
-from starfold_gpu.fitting.tree import Trees, build_trees
+from starfold_gpu.fitting.neighbours.exact import find_nearest
+from starfold_gpu.fitting.neighbours.graph import (
+    Graphs,
+    add_incoming_edges,
+    empty_graphs,
+    first_twin,
+)
+from starfold_gpu.fitting.neighbours.nn_descent import Wanted, descend, is_approximate
+from starfold_gpu.fitting.primitives.kdtree import Trees, build_trees
+from starfold_gpu.fitting.primitives.scaling import Subsets, fit_scalers, scale
+from starfold_gpu.fitting.umap.initialisation import START_REACH, find_starts, start_width
+from starfold_gpu.fitting.umap.sampling import Seating, seat_rows
 
 VOTERS = 15  # nearest fitted rows that label a held-out row
 
 
 @dataclass(frozen=True)
-class Needs:
+class GraphSpec:
     """The most that any fit on some subsets will ask for."""
 
     scaling: str
@@ -39,7 +44,7 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedSubsets:
     graphs: Graphs
     starts: Any  # (subset, row, component)
     seating: Seating
@@ -67,7 +72,9 @@ def _find_neighbours(engine: Engine, trees: Trees, wanted: list[Wanted]) -> floa
     return 1.0
 
 
-def prepare(engine: Engine, subsets: Subsets, needs: Needs, held_out: Any = None) -> Prepared:
+def prepare(
+    engine: Engine, subsets: Subsets, needs: GraphSpec, held_out: Any = None
+) -> PreparedSubsets:
     """`held_out` (subset, row) lists further rows of each table whose voters are wanted."""
     (count, rows), columns = subsets.rows.shape, subsets.tables.shape[2]
     graphs = empty_graphs(engine, count, rows, needs.reach(rows))
@@ -102,4 +109,6 @@ def prepare(engine: Engine, subsets: Subsets, needs: Needs, held_out: Any = None
     each = one_by_one if is_approximate(rows, columns) else work  # a descent stops in its own time
     done = engine.in_batches(each, range(count), needs.working_bytes(rows, columns))
     twins, recalls = zip(*done, strict=True)
-    return Prepared(graphs, starts, seat_rows(engine, rows), voters, np.array(twins), recalls, kept)
+    return PreparedSubsets(
+        graphs, starts, seat_rows(engine, rows), voters, np.array(twins), recalls, kept
+    )

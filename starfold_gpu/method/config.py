@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from starfold_gpu.checks import boolean, choice, choices, fraction, integer, real, set_fields
 from starfold_gpu.errors import InputError
-from starfold_gpu.fitting.scaling import SCALINGS
-from starfold_gpu.method.copies import FAMILIES, SINGLE_PEAKED
+from starfold_gpu.fitting.primitives.scaling import SCALINGS
+from starfold_gpu.method.nulls.copies import FAMILIES, SINGLE_PEAKED
 from starfold_gpu.method.space import Space
 
 NULL_PROCEDURES = ("exploration", "full_search")

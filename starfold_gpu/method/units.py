@@ -8,7 +8,7 @@ import numpy as np
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
 from starfold_gpu.method.config import MIN_ROWS, Config
-from starfold_gpu.method.lineage import Copy, Tables
+from starfold_gpu.method.nulls.recipes import Copy, Tables
 from starfold_gpu.method.seeds import Stream, derive_seed
 
 CHANCE_COPIES = 4

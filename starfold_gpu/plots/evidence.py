@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.errors import InputError
-from starfold_gpu.method.trials import TrialRecord
+from starfold_gpu.method.search.trials import TrialRecord
 from starfold_gpu.plots.style import BLUE, GREY, LIGHT_GREY, ORANGE, VERMILION, labelled
 from starfold_gpu.results.result import Result
 from starfold_gpu.results.summary import marked

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.errors import InputError
-from starfold_gpu.method.copies import normal_scores
+from starfold_gpu.method.nulls.copies import normal_scores
 from starfold_gpu.plots.style import LIGHT_GREY, PALETTE, labelled
 from starfold_gpu.results.result import Result
 from starfold_gpu.results.summary import largest_groups, marked

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from starfold_gpu.method.prediction import Prediction
+from starfold_gpu.method.validation.prediction import Prediction
 from starfold_gpu.tables.kept import LeftOut
 from starfold_gpu.tables.periodic import into_turn
 

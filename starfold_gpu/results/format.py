@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.errors import InputError, InputTypeError
-from starfold_gpu.method.consensus import ConsensusCheck
-from starfold_gpu.method.evidence import WorldEvidence
-from starfold_gpu.method.plans import ResamplePlan
-from starfold_gpu.method.support import MakeUp
-from starfold_gpu.method.truth import LabelComparison
+from starfold_gpu.method.ensemble.consensus_check import ConsensusCheck
+from starfold_gpu.method.ensemble.evidence import WorldEvidence
+from starfold_gpu.method.ensemble.support import ClusterComposition
+from starfold_gpu.method.scoring.plans import ResamplePlan
+from starfold_gpu.method.validation.truth import LabelComparison
 from starfold_gpu.results.result import Identifiers, Result, derive_flags
 
 SHARED_FORMAT, LARGE_FORMAT = "starfold-result-2", "starfold-gpu-result-1"
@@ -63,7 +63,7 @@ _PREFIXES = {
     ConsensusCheck: "consensus_",
     ResamplePlan: "plan_",
     Identifiers: "id_",
-    MakeUp: "make_up_",
+    ClusterComposition: "make_up_",
     LabelComparison: "truth_",
 }
 _RENAMED = {(Result, "columns"): "columns", (WorldEvidence, "saved_support"): "support"}

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.engines.diagnosis import installed_version
-from starfold_gpu.method.context import Context
+from starfold_gpu.method.ensemble.refits import Sampler
+from starfold_gpu.method.execution.run import Context
 from starfold_gpu.method.fingerprint import fingerprint
-from starfold_gpu.method.refits import Sampler
 from starfold_gpu.tables.kept import KeptTable, LeftOut
 from starfold_gpu.version import __version__
 

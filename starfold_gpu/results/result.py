@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.method.backends import BackendAgreement
-from starfold_gpu.method.calibration import NullEvidence
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.confirmation import Confirmation, standard_error
-from starfold_gpu.method.consensus import ConsensusCheck
-from starfold_gpu.method.evaluation import Evaluation
-from starfold_gpu.method.evidence import WorldEvidence
-from starfold_gpu.method.search import SearchResult
-from starfold_gpu.method.truth import LabelComparison
+from starfold_gpu.method.ensemble.consensus_check import ConsensusCheck
+from starfold_gpu.method.ensemble.evidence import WorldEvidence
+from starfold_gpu.method.search.search import SearchResult
 from starfold_gpu.method.units import Units
+from starfold_gpu.method.validation.backends import BackendAgreement
+from starfold_gpu.method.validation.calibration import NullEvidence
+from starfold_gpu.method.validation.confirmation import Confirmation, standard_error
+from starfold_gpu.method.validation.evaluation import Evaluation
+from starfold_gpu.method.validation.truth import LabelComparison
 from starfold_gpu.results import catalogue, summary
 from starfold_gpu.results.verdict import Verdict, judge
-from starfold_gpu.tables.reading import Reading
+from starfold_gpu.tables.encoding import ColumnEncoding
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Result:
     table: np.ndarray | None = None
     columns: tuple[str, ...] | None = None
     column_units: tuple[str, ...] | None = None
-    reading: Reading | None = None
+    reading: ColumnEncoding | None = None
     left_out: np.ndarray | None = None
     ids: Identifiers | None = None
     representatives: np.ndarray | None = None

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from starfold_gpu.method.evaluation import Evaluation
-from starfold_gpu.method.truth import LabelComparison
+from starfold_gpu.method.validation.evaluation import Evaluation
+from starfold_gpu.method.validation.truth import LabelComparison
 from starfold_gpu.results.verdict import FAMILY_WORDS
 
 if TYPE_CHECKING:

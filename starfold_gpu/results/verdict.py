@@ -6,9 +6,9 @@ in every subset, so a confirmed gap of 0.3 and an interval above 0 both happen.
 
 from typing import NamedTuple
 
-from starfold_gpu.method.calibration import NullEvidence
-from starfold_gpu.method.confirmation import Confirmation
-from starfold_gpu.method.search import SearchResult
+from starfold_gpu.method.search.search import SearchResult
+from starfold_gpu.method.validation.calibration import NullEvidence
+from starfold_gpu.method.validation.confirmation import Confirmation
 
 UNSUPPORTED, WEAK, SUPPORTED = LEVELS = ("unsupported", "weak", "supported")
 CLEAR_GAP, SOME_GAP = 0.25, 0.1  # for the low end of the interval

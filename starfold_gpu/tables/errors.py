@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.errors import InputError
+from starfold_gpu.tables.encoding import ColumnEncoding, Names
 from starfold_gpu.tables.frames import Frame, as_frame
 from starfold_gpu.tables.labels import pick_column
 from starfold_gpu.tables.numeric import as_floats, as_matrix, name_column
-from starfold_gpu.tables.reading import Names, Reading
 
 
-def named_errors(frame: Frame, errors: Sequence[str | None], reading: Reading) -> np.ndarray:
+def named_errors(frame: Frame, errors: Sequence[str | None], reading: ColumnEncoding) -> np.ndarray:
     """A column with no error is exact. A placeholder in an error column is missing there too."""
     if isinstance(errors, str) or len(errors) != len(reading.missing):
         raise InputError(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.errors import InputError
-from starfold_gpu.fitting.graph import MAX_ROWS
+from starfold_gpu.fitting.neighbours.graph import MAX_ROWS
 
 MAX_COLUMNS = 4096
 _DLPACK_GPUS = (2, 13)  # device and managed memory

@@ -10,19 +10,19 @@ import numpy as np
 import starfold_gpu.checks as checks
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.config import MIN_ROWS
+from starfold_gpu.tables.encoding import (
+    ColumnEncoding,
+    Names,
+    declare,
+    refuse_placeholders,
+    refuse_undeclared_angles,
+)
 from starfold_gpu.tables.errors import check_errors, given_errors, named_errors
 from starfold_gpu.tables.frames import Frame, as_frame
 from starfold_gpu.tables.holdout import DEFAULT_SHARE, hold_out
 from starfold_gpu.tables.labels import number_units, pick_column
 from starfold_gpu.tables.names import find_column, find_columns
 from starfold_gpu.tables.numeric import as_floats, as_matrix, name_column
-from starfold_gpu.tables.reading import (
-    Names,
-    Reading,
-    declare,
-    refuse_placeholders,
-    refuse_undeclared_angles,
-)
 
 MIN_COLUMNS = 2
 # Past this ratio, float32 keeps about a dozen distinct values for the bulk of a scaled column.
@@ -62,7 +62,7 @@ class Part:
 class KeptTable(Part):
     names: Names
     column_units: tuple[str, ...]
-    reading: Reading
+    reading: ColumnEncoding
     errors: np.ndarray | None
     left_out: np.ndarray  # by input row
     held_out: Part | None
@@ -115,7 +115,7 @@ def _check_for_far_rows(matrix: np.ndarray, rows: np.ndarray, names: Names) -> N
             )
 
 
-def _blank(matrix: np.ndarray, errors: np.ndarray | None, reading: Reading) -> np.ndarray:
+def _blank(matrix: np.ndarray, errors: np.ndarray | None, reading: ColumnEncoding) -> np.ndarray:
     """Turn placeholders into NaN, and say what each row lacks. Of several reasons, the first."""
     left_out = np.where(
         np.isfinite(matrix).all(axis=1), LeftOut.KEPT, LeftOut.MISSING_VALUE

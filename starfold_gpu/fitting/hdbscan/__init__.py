@@ -1,0 +1,1 @@
+"""HDBSCAN: core distances, the spanning tree, and its cuts."""

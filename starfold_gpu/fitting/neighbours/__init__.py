@@ -1,0 +1,1 @@
+"""Nearest neighbours, exact or approximate, and their graph."""

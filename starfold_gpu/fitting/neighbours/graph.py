@@ -1,0 +1,102 @@
+"""The neighbour graph of a subset, stored once for every `n_neighbors`.
+
+A row's *reach* is the number of other rows that it lists. Both its outgoing and its incoming
+edges are sorted by rank, so the graph at any smaller reach is a prefix of each.
+"""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.language import (
+    I64,
+    LANES,
+    Lanes,
+    device_function,
+    i64,
+    kernel,
+    load,
+    local,
+)
+from starfold_gpu.fitting.primitives.arithmetic import first_at_least, key_row, key_value, make_key
+
+# An incoming edge packs (target, rank, source) into 63 bits.
+ROW_BITS, RANK_BITS = 26, 10
+MAX_ROWS = 1 << ROW_BITS
+NO_EDGE = -1
+
+
+class Graphs(NamedTuple):
+    outgoing: Annotated[I64, "subset row rank"]  # keys of (squared distance, target)
+    incoming: Annotated[I64, "subset edge"]
+    first_incoming: Annotated[I64, "subset row"]
+
+    def part(self, span: slice) -> "Graphs":
+        return Graphs(*(array[span] for array in self))
+
+
+def empty_graphs(engine: Engine, count: int, rows: int, reach: int) -> Graphs:
+    shapes = ((count, rows, reach), (count, rows * reach), (count, rows))
+    return Graphs(*(engine.empty(shape, np.int64) for shape in shapes))
+
+
+@device_function
+def _pack(target: int, rank: int, source: int) -> int:
+    return (((target << RANK_BITS) + rank) << ROW_BITS) + source
+
+
+@kernel()
+def reverse_edges(subset: int, row: int, graphs: Graphs) -> None:
+    reach = graphs.outgoing.shape[2]
+    for rank in range(reach):
+        target = key_row(graphs.outgoing[subset, row, rank])
+        graphs.incoming[subset, row * reach + rank] = _pack(target, rank, row)
+
+
+@kernel()
+def index_incoming(subset: int, row: int, graphs: Graphs) -> None:
+    graphs.first_incoming[subset, row] = first_at_least(graphs.incoming[subset], _pack(row, 0, 0))
+
+
+def add_incoming_edges(engine: Engine, graphs: Graphs) -> None:
+    grid = graphs.outgoing.shape[0], graphs.outgoing.shape[1]
+    engine.launch(reverse_edges, grid, graphs)
+    engine.sort(graphs.incoming)
+    engine.launch(index_incoming, grid, graphs)
+
+
+@device_function
+def edge_count(graphs: Graphs, subset: int, row: int, reach: int) -> int:
+    """Outgoing plus incoming edges at this reach; a mutual pair counts twice."""
+    incoming, first = graphs.incoming[subset], graphs.first_incoming[subset, row]
+    end = first
+    while end < incoming.shape[0] and incoming[end] < _pack(row, reach, 0):
+        end += 1
+    return reach + end - first
+
+
+@device_function
+def edge_at(graphs: Graphs, subset: int, row: int, reach: int, index: int) -> int:
+    """The key of one of those edges, or `NO_EDGE` the second time that a mutual pair comes up."""
+    if index < reach:
+        return graphs.outgoing[subset, row, index]
+    packed = graphs.incoming[subset, graphs.first_incoming[subset, row] + index - reach]
+    source, rank = packed & (MAX_ROWS - 1), (packed >> ROW_BITS) & ((1 << RANK_BITS) - 1)
+    key = make_key(key_value(graphs.outgoing[subset, source, rank]), source)
+    return key if key > graphs.outgoing[subset, row, reach - 1] else NO_EDGE
+
+
+@device_function
+def edges_from(graphs: Graphs, subset: int, row: int, reach: int, first: int, count: int) -> Lanes:
+    """`edge_at` for an edge in each lane, and `NO_EDGE` from `count` on."""
+    keys = local(LANES, i64(NO_EDGE))
+    for lane in range(min(LANES, count - first)):
+        keys[lane] = edge_at(graphs, subset, row, reach, first + lane)
+    return load(keys, 0)
+
+
+@device_function
+def first_twin(graphs: Graphs, subset: int, row: int) -> int:
+    """The lowest row at distance 0 from this one, which is itself unless it is a repeat."""
+    return min(graphs.outgoing[subset, row, 0], row)  # at distance 0 a key is just the row

@@ -1,0 +1,1 @@
+"""Arithmetic, algebra, scaling and the k-d tree, which the other stages share."""

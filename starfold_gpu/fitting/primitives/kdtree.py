@@ -1,0 +1,234 @@
+"""A k-d tree over each set of points in a batch, and the steps of a walk through it.
+
+Points are ordered into *places*. Leaf `i` holds `LEAF` consecutive places, and node `j` has the
+children `2j` and `2j + 1`, so the tree needs no pointers and a walk needs no stack. A leaf's
+coordinates lie together, however wide the table. On the CPU a leaf's worth of queries walks
+together, one per lane.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.language import (
+    F32,
+    I32,
+    I64,
+    Array,
+    Lanes,
+    device_function,
+    each_lane,
+    f32,
+    f64,
+    fma,
+    kernel,
+    load,
+    local,
+    round_up,
+)
+from starfold_gpu.fitting.primitives.arithmetic import INFINITY, rank_bits
+
+LEAF_BITS = 4
+LEAF = 1 << LEAF_BITS
+IN_REGISTERS = 4  # a leaf's points whose distances are summed at once
+AXIS_SAMPLE = 32  # points that choose a node's splitting axis
+
+
+class Trees(NamedTuple):
+    """Places from `size` on fill up the last leaf by repeating the last point."""
+
+    rows: Annotated[I32, "entry place"]
+    points: Annotated[F32, "entry leaf axis member"]
+    lower: Annotated[F32, "entry node axis"]
+    upper: Annotated[F32, "entry node axis"]
+    size: int
+    leaves: int  # a power of two, and so the number of the first leaf's node
+
+
+@kernel()
+def number_rows(entry: int, row: int, order: Annotated[I32, "entry row"]) -> None:
+    order[entry, row] = row
+
+
+@kernel()
+def choose_axes(
+    entry: int,
+    block: int,
+    points: Annotated[F32, "entry row axis"],
+    order: Annotated[I32, "entry row"],
+    block_bits: int,
+    axes: Annotated[I32, "entry block"],
+) -> None:
+    first = block << block_bits
+    size = min(1 << block_bits, order.shape[1] - first)
+    count = min(size, AXIS_SAMPLE)
+    stride = size // count
+    widest, largest = 0, 0.0
+    for axis in range(points.shape[2]):
+        origin = f64(points[entry, order[entry, first], axis])
+        total, squares = 0.0, 0.0
+        for sample in range(count):
+            value = f64(points[entry, order[entry, first + sample * stride], axis]) - origin
+            total += value
+            squares += value * value
+        scatter = squares * f64(count) - total * total
+        if scatter > largest:
+            widest, largest = axis, scatter
+    axes[entry, block] = widest
+
+
+@kernel()
+def key_places(
+    entry: int,
+    place: int,
+    points: Annotated[F32, "entry row axis"],
+    order: Annotated[I32, "entry row"],
+    block_bits: int,
+    axes: Annotated[I32, "entry block"],
+    keys: Annotated[I64, "entry row"],
+) -> None:
+    """Keys of (block, coordinate, offset in the block): one sort then splits every block."""
+    block = place >> block_bits
+    coordinate = rank_bits(points[entry, order[entry, place], axes[entry, block]])
+    keys[entry, place] = (
+        (((block << 32) | coordinate) << block_bits) + place - (block << block_bits)
+    )
+
+
+@kernel()
+def reorder_places(
+    entry: int,
+    place: int,
+    order: Annotated[I32, "entry row"],
+    block_bits: int,
+    keys: Annotated[I64, "entry row"],
+    reordered: Annotated[I32, "entry row"],
+) -> None:
+    offsets = (1 << block_bits) - 1
+    reordered[entry, place] = order[entry, (place & ~offsets) | (keys[entry, place] & offsets)]
+
+
+@kernel()
+def fill_leaves(
+    entry: int,
+    leaf: int,
+    points: Annotated[F32, "entry row axis"],
+    order: Annotated[I32, "entry row"],
+    trees: Trees,
+) -> None:
+    end = min((leaf + 1) * LEAF, trees.rows.shape[1])
+    for place in range(leaf * LEAF, end):
+        trees.rows[entry, place] = order[entry, min(place, trees.size - 1)]
+    for axis in range(points.shape[2]):
+        lower, upper = INFINITY, -INFINITY  # an empty box is infinitely far from everything
+        for place in range(leaf * LEAF, end):
+            value = points[entry, trees.rows[entry, place], axis]
+            trees.points[entry, leaf, axis, place - leaf * LEAF] = value
+            lower, upper = min(lower, value), max(upper, value)
+        trees.lower[entry, trees.leaves + leaf, axis] = lower
+        trees.upper[entry, trees.leaves + leaf, axis] = upper
+
+
+@kernel()
+def join_boxes(step: int, entry: int, item: int, trees: Trees) -> None:
+    level_size = trees.leaves >> (step + 1)
+    if item < level_size:
+        node, lower, upper = level_size + item, trees.lower[entry], trees.upper[entry]
+        for axis in range(lower.shape[1]):
+            lower[node, axis] = min(lower[2 * node, axis], lower[2 * node + 1, axis])
+            upper[node, axis] = max(upper[2 * node, axis], upper[2 * node + 1, axis])
+
+
+def build_trees(engine: Engine, points: Any) -> Trees:
+    """Trees over float32 points of shape (entry, row, axis)."""
+    count, size, dims = points.shape
+    places = round_up(size, LEAF)
+    height = (places // LEAF - 1).bit_length()
+    grid = (count, size)
+    order, spare = engine.empty(grid, np.int32), engine.empty(grid, np.int32)
+    keys = engine.empty(grid, np.int64)
+    axes = engine.empty((count, 1 << height), np.int32)
+    engine.launch(number_rows, grid, order)
+    for block_bits in range(LEAF_BITS + height, LEAF_BITS, -1):
+        blocks = ((size - 1) >> block_bits) + 1
+        engine.launch(choose_axes, (count, blocks), points, order, block_bits, axes)
+        engine.launch(key_places, grid, points, order, block_bits, axes, keys)
+        engine.sort(keys)
+        engine.launch(reorder_places, grid, order, block_bits, keys, spare)
+        order, spare = spare, order
+    trees = Trees(
+        rows=engine.empty((count, places), np.int32),
+        points=engine.empty((count, places // LEAF, dims, LEAF), np.float32),
+        lower=engine.empty((count, 2 << height, dims), np.float32),
+        upper=engine.empty((count, 2 << height, dims), np.float32),
+        size=size,
+        leaves=1 << height,
+    )
+    engine.launch(fill_leaves, (count, trees.leaves), points, order, trees)
+    engine.launch(join_boxes, (count, trees.leaves // 2), trees, steps=height)
+    return trees
+
+
+@device_function
+def node_at(trees: Trees, home: int, turn: int, height: int) -> int:
+    """A walk takes leaf `home ^ turn` at each turn: its own, then ever more distant cousins."""
+    return ((trees.leaves + home) ^ turn) >> height
+
+
+@device_function
+def advance(turn: int, height: int, wanted: bool) -> tuple[int, int]:
+    """Go down into a wanted node, or else on to the next subtree."""
+    if wanted and height > 0:
+        return turn, height - 1
+    turn += 1 << height
+    while (turn >> height) & 1 == 0:
+        height += 1
+    return turn, height
+
+
+@device_function
+def coordinate_at(points: Array, first: int, axis: int) -> Lanes:
+    return load(points[first >> LEAF_BITS, axis], first & (LEAF - 1))
+
+
+@device_function
+def box_distance(trees: Trees, entry: int, node: int, queries: Array, first: int) -> Lanes:
+    """Squared. It rounds as `leaf_distances` does, so it never exceeds one of them."""
+    total = each_lane(f32(0))
+    for axis in range(queries.shape[1]):
+        query = coordinate_at(queries, first, axis)
+        inside = max(trees.lower[entry, node, axis], min(query, trees.upper[entry, node, axis]))
+        gap = query - inside
+        total = fma(gap, gap, total)
+    return total
+
+
+@device_function
+def leaf_distances(
+    trees: Trees, entry: int, node: int, queries: Array, first: int, distances: Array
+) -> int:
+    """Fill in the squared distance to each point of a leaf, and return the leaf's first place."""
+    leaf = node - trees.leaves
+    points, start = trees.points[entry, leaf], leaf * LEAF
+    for few in range(0, LEAF, IN_REGISTERS):
+        totals = local(IN_REGISTERS, each_lane(f32(0)))
+        for axis in range(points.shape[0]):
+            query = coordinate_at(queries, first, axis)
+            for member in range(IN_REGISTERS):
+                delta = query - points[axis, few + member]
+                totals[member] = fma(delta, delta, totals[member])
+        for member in range(IN_REGISTERS):
+            filler = start + few + member >= trees.size
+            distances[few + member] = each_lane(INFINITY) if filler else totals[member]
+    return start
+
+
+@device_function
+def distances_from(queries: Array, seat: int, points: Array, first: int) -> Lanes:
+    """Squared, from one query to a point in each lane. It rounds as `leaf_distances` does."""
+    total, query = each_lane(f32(0)), queries[seat >> LEAF_BITS]
+    for axis in range(points.shape[1]):
+        delta = coordinate_at(points, first, axis) - query[axis, seat & (LEAF - 1)]
+        total = fma(delta, delta, total)
+    return total

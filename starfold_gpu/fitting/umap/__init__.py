@@ -1,0 +1,1 @@
+"""UMAP: fuzzy weights, the initial layout, and its optimisation."""

@@ -1,0 +1,1 @@
+"""Many fits of one table, and what they say together."""

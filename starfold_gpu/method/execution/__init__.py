@@ -1,0 +1,1 @@
+"""Where fits are made, and how they are remembered."""

@@ -1,0 +1,115 @@
+"""What a run will take, worked out before it starts."""
+
+import bisect
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from starfold_gpu.engines.engine import Engine, Shape
+from starfold_gpu.engines.host import free_host_bytes
+from starfold_gpu.fitting.fits import fit_bytes
+from starfold_gpu.fitting.prepared import GraphSpec
+from starfold_gpu.fitting.umap.layout import count_epochs
+from starfold_gpu.method.config import Config
+
+# Of one core, for a fit of a middling setting: per row and epoch, and per row for the rest.
+EPOCH_SECONDS, ROW_SECONDS = 9e-8, 1.5e-5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Rough, and for a run with no second look. With the "cpu" engine the memories add up."""
+
+    most_fits: int
+    engine_bytes: int
+    host_bytes: int
+    cpu_seconds: float  # on one core of the "cpu" engine
+
+
+def most_look_fits(config: Config, exploration_only: bool = False) -> int:
+    copies = config.n_null_rescore if config.copy_family else 0
+    trials = config.n_explore + 1 if exploration_only else config.n_trials
+    fresh = 0 if exploration_only else (config.n_rescore + 1) * (1 + copies)
+    return config.n_resamples * (trials * (1 + bool(copies)) + fresh)
+
+
+def most_confirmation_fits(config: Config) -> int:
+    return config.n_confirm * config.n_resamples * 2 * (1 + bool(config.copy_family))
+
+
+def most_calibration_fits(config: Config) -> int:
+    each = (config.n_explore + 1) * config.n_resamples * (1 + sum(map(bool, config.looks)))
+    if config.null_procedure == "full_search":
+        each = most_look_fits(config) * len(config.looks)
+    return each * (config.n_null_max * len(config.null_families) + bool(config.null_families))
+
+
+def fit_memory(needs: GraphSpec, rows: int, columns: int, kept: int = 1) -> int:
+    """For a fit, while `kept` subsets of that size stay prepared."""
+    working = max(needs.working_bytes(rows, columns), fit_bytes(rows, needs.n_components))
+    return kept * needs.kept_bytes(rows) + working + 8 * rows * columns
+
+
+def estimate_run(shape: Shape, config: Config) -> Estimate:
+    rows, columns = shape
+    needs = GraphSpec(config.scaling, config.space.n_neighbors[1], config.space.n_components[1])
+    searched = round(min(config.search_rows or rows, rows) * config.resample_fraction)
+    scored = most_look_fits(config) + most_confirmation_fits(config) + most_calibration_fits(config)
+    fits = ((scored, searched), (3, rows), (config.n_worlds, round(rows * config.world_fraction)))
+    searching = fit_memory(needs, searched, columns, 3 * config.n_resamples)
+    return Estimate(
+        most_fits=sum(count for count, _ in fits),
+        engine_bytes=max(searching, fit_memory(needs, rows, columns)),
+        host_bytes=rows * (32 * columns + 16 * config.n_worlds + 100),
+        cpu_seconds=sum(
+            n * size * (count_epochs(size) * EPOCH_SECONDS + ROW_SECONDS) for n, size in fits
+        ),
+    )
+
+
+def _refuse_beyond(
+    needed: Callable[[int], int], rows: int, free: int, memory: str, remedy: str
+) -> None:
+    if needed(rows) > free:
+        fitting = bisect.bisect(range(1, rows), free, key=needed)
+        raise MemoryError(
+            f"{rows:,} rows need about {needed(rows) / 2**20:,.0f} MiB of {memory}, and "
+            f"{free / 2**20:,.0f} MiB are free: about {fitting:,} rows would fit.{remedy}"
+        )
+
+
+def check_run_memory(engine: Engine | None, shape: Shape, config: Config) -> None:
+    """With no `engine`, the fits are made elsewhere."""
+    rows, columns = shape
+
+    def on_host(size: int) -> int:
+        return estimate_run((size, columns), config).host_bytes
+
+    def on_engine(size: int) -> int:
+        estimate = estimate_run((size, columns), config)
+        return estimate.engine_bytes + estimate.host_bytes * (
+            engine is not None and engine.shares_host_memory
+        )
+
+    _refuse_beyond(
+        on_host, rows, free_host_bytes(), "memory", " Fewer n_worlds make room for more."
+    )
+    if engine is not None:
+        remedy = " Config.search_rows, or a lower bound on Space.n_neighbors, makes room for more."
+        _refuse_beyond(on_engine, rows, engine.free_bytes(), engine.memory_name, remedy)
+
+
+def check_fit_memory(engine: Engine, shape: Shape, needs: GraphSpec) -> None:
+    (rows, columns), free = shape, engine.free_bytes()
+    _refuse_beyond(
+        lambda size: fit_memory(needs, size, columns), rows, free, engine.memory_name, ""
+    )
+
+
+def announce(estimate: Estimate, engine: Engine, remote: bool) -> str:
+    """Only the CPU's speed is known beforehand; elsewhere the bar's own pace tells."""
+    memory = (estimate.engine_bytes + estimate.host_bytes) / 2**30
+    plan = f"about {estimate.most_fits:,} fits in {memory:.1f} GiB"
+    if remote or not engine.shares_host_memory:
+        return f"On {'the workers' if remote else f'the {engine.name} engine'}: {plan}."
+    minutes = estimate.cpu_seconds / engine.n_jobs / 60
+    return f"On the cpu engine: {plan}, roughly {max(minutes, 0.1):.1f} min."

@@ -1,0 +1,1 @@
+"""Structureless copies of a table."""

@@ -1,0 +1,61 @@
+"""The modularity of a fit's groups on its subset's 15-neighbour graph."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.language import I32, I64, atomic_add, i64, kernel
+from starfold_gpu.fitting.neighbours.graph import Graphs
+from starfold_gpu.fitting.primitives.arithmetic import key_row, key_value, make_key
+
+REACH = 15
+_ENDS, _INNER_ENDS, _SQUARED_VOLUMES = 0, 1, 2
+
+
+@kernel()
+def count_edge_ends(
+    fit: int,
+    row: int,
+    graphs: Graphs,
+    sources: Annotated[I32, "fit"],
+    labels: Annotated[I32, "fit row"],
+    volumes: Annotated[I64, "fit row"],
+    totals: Annotated[I64, "fit total"],
+) -> None:
+    """A row counts its own end of each edge, and the far end if that row does not list it too."""
+    lists, label = graphs.outgoing[sources[fit]], labels[fit, row]
+    reach, inner, across, far_across = min(REACH, lists.shape[1]), 0, 0, 0
+    for rank in range(reach):
+        other = key_row(lists[row, rank])
+        far_end = i64(make_key(key_value(lists[row, rank]), row) > lists[other, reach - 1])
+        if labels[fit, other] == label:
+            inner += 1 + far_end
+        else:
+            across, far_across = across + 1, far_across + far_end
+            if far_end and labels[fit, other] >= 0:
+                atomic_add(volumes[fit], labels[fit, other], 1)
+    atomic_add(totals[fit], _ENDS, inner + across + far_across)
+    if label >= 0:
+        atomic_add(totals[fit], _INNER_ENDS, inner)
+        atomic_add(volumes[fit], label, inner + across)
+
+
+@kernel()
+def square_volumes(
+    fit: int, group: int, volumes: Annotated[I64, "fit row"], totals: Annotated[I64, "fit total"]
+) -> None:
+    # At most (2 * REACH * MAX_ROWS)^2 in all, which is under 2^62.
+    if volumes[fit, group]:
+        atomic_add(totals[fit], _SQUARED_VOLUMES, volumes[fit, group] * volumes[fit, group])
+
+
+def modularities(engine: Engine, graphs: Graphs, sources: Any, labels: Any) -> list[float]:
+    volumes = engine.full(labels.shape, 0, np.int64)
+    totals = engine.full((labels.shape[0], 3), 0, np.int64)
+    engine.launch(count_edge_ends, labels.shape, graphs, sources, labels, volumes, totals)
+    engine.launch(square_volumes, labels.shape, volumes, totals)
+    return [
+        (inner * ends - squares) / ends**2 if ends else 0.0
+        for ends, inner, squares in engine.download(totals).tolist()
+    ]

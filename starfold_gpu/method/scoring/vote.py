@@ -1,0 +1,44 @@
+"""Labels for rows that a fit has not seen: the commonest among their nearest fitted rows."""
+
+from typing import Annotated
+
+from starfold_gpu.engines.language import I32, I64, Array, device_function, i64, kernel
+from starfold_gpu.fitting.primitives.arithmetic import first_at_least, key_row
+from starfold_gpu.method.scoring.agreement import ABSENT
+
+
+@device_function
+def vote(labels: Array, voters: Array) -> tuple[int, int]:
+    """The winning label and its votes. Noise votes too, and a tie goes to the smallest label."""
+    winner, most = -1, 0
+    for voter in range(voters.shape[0]):
+        label, votes = i64(labels[key_row(voters[voter])]), 0
+        for other in range(voter, voters.shape[0]):  # complete at a label's first voter
+            votes += i64(labels[key_row(voters[other])] == label)
+        if votes > most or (votes == most and label < winner):
+            winner, most = label, votes
+        if 2 * most > voters.shape[0]:
+            break
+    return winner, most
+
+
+@kernel()
+def label_held_out(
+    pair: int,
+    query: int,
+    pairs: Annotated[I32, "pair side"],
+    sources: Annotated[I32, "fit"],
+    labels: Annotated[I32, "fit row"],
+    rows: Annotated[I32, "subset row"],
+    held_out: Annotated[I32, "subset query"],
+    voters: Annotated[I64, "subset query rank"],
+    own: Annotated[I32, "pair query"],
+    predicted: Annotated[I32, "pair query"],
+) -> None:
+    """For a row that the pair's first fit lacks: the second fit's label, and the first's vote."""
+    teacher, judge = pairs[pair, 0], pairs[pair, 1]
+    row, judged = held_out[sources[teacher], query], rows[sources[judge]]
+    place = first_at_least(judged, row)
+    shared = place < judged.shape[0] and judged[place] == row
+    own[pair, query] = i64(labels[judge, place]) if shared else ABSENT
+    predicted[pair, query] = vote(labels[teacher], voters[sources[teacher], query])[0]

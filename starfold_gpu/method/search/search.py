@@ -1,0 +1,161 @@
+"""The search: run the trials, then let a fresh plan and fresh copies choose among the best."""
+
+import itertools
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from starfold_gpu.fitting.fits import FitError
+from starfold_gpu.fitting.params import Params
+from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.nulls.recipes import Copy
+from starfold_gpu.method.scoring.plans import ResamplePlan, make_plan
+from starfold_gpu.method.scoring.score import GAP, Objective, Score, gap
+from starfold_gpu.method.search.trials import TrialRecord, Trials
+from starfold_gpu.method.seeds import Stream
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A trial scored again. `score` is its search gap, and `gap` the fresh one."""
+
+    params: Params
+    trial_number: int
+    score: float
+    fresh_score: float
+    fresh_pair_scores: tuple[float, ...]
+    fit_counts: tuple[int, ...]
+    null_scores: tuple[float, ...]
+    gap: float
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a search was run on, so that a calibration can make sure to repeat it."""
+
+    fingerprint: str  # of the rows that stand for the units
+    random_state: int
+    config: dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class SearchResult:
+    """`score_*` and `gap_*` are fresh values, or search gaps after exploration only."""
+
+    selected: Params
+    trials: tuple[TrialRecord, ...]
+    candidates: tuple[Candidate, ...]
+    score_selected: float
+    score_default: float
+    gap_selected: float
+    gap_default: float
+    paired_differences: tuple[float, ...]
+    beats_default_under_objective: bool
+    selected_is_default: bool
+    exploration_max: float
+    stop_reason: str
+    n_completed: int
+    n_pruned: int
+    n_completed_after_prune: int
+    n_fits: int
+    seconds: float
+    plan: ResamplePlan
+    # The rest is ours, and None in a search by the CPU Starfold.
+    family: str | None = None  # of the copies
+    first_look: "SearchResult | None" = None  # the search that was blind, if this is the second
+    origin: Origin | None = None
+
+    @property
+    def winning_trial(self) -> TrialRecord:
+        return self.trials[self.candidates[0].trial_number]
+
+    def __repr__(self) -> str:
+        trials = f"{len(self.trials)} trials, fresh gap {self.gap_selected:.2f}"
+        return f"<SearchResult: {trials}, {self.selected}>"
+
+
+def _candidate(trial: TrialRecord, own: Score, *on_copies: Score) -> Candidate:
+    return Candidate(
+        params=trial.params,
+        trial_number=trial.number,
+        score=trial.score,
+        fresh_score=own.value,
+        fresh_pair_scores=own.pair_values,
+        fit_counts=own.fit_counts,
+        null_scores=tuple(score.value_on_copy for score in on_copies),
+        gap=gap(own, *on_copies),
+    )
+
+
+def _rescore(
+    context: Context, family: str | None, trials: Trials, objective: Objective
+) -> list[Candidate]:
+    """The candidates, best first on a fresh plan."""
+    best = trials.best_first()[: context.config.n_rescore]
+    chosen = [trials.records[number] for number in sorted({0, *(trial.number for trial in best)})]
+    seeds = [context.seed(Stream.FRESH_COPY, copy) for copy in range(context.config.n_null_rescore)]
+    copies = [Copy(family, seed) for seed in seeds] if family else []
+    arenas, settings = (
+        context.arenas(context.seed(Stream.FRESH_PLAN), copies),
+        [t.params for t in chosen],
+    )
+    scores = context.score(itertools.product(arenas, settings), context.needs(settings))
+    fresh = [(trial, [scores[arena, trial.params] for arena in arenas]) for trial in chosen]
+    fresh.sort(key=lambda pair: (-objective.value(*pair[1]), -objective.tie_break(pair[0].params)))
+    return [_candidate(trial, *own) for trial, own in fresh]
+
+
+def _unrescored(trial: TrialRecord) -> Candidate:
+    return Candidate(trial.params, trial.number, trial.score, trial.score, (), (), (), trial.score)
+
+
+def run_search(
+    context: Context,
+    family: str | None,
+    objective: Objective = GAP,
+    *,
+    exploration_only: bool = False,
+) -> SearchResult:
+    """One search, against copies of one family."""
+    began, before, config = time.perf_counter(), context.scored_fits, context.config
+    runner = Trials(context, family, objective)
+    runner.explore()
+    if not exploration_only:
+        runner.converge()
+        runner.complete_pruned()
+    trials = runner.records
+    complete = runner.best_first()
+    if not complete:
+        raise FitError(f"every trial failed, the first with {trials[0].error}")
+    if exploration_only:
+        ranked = [_unrescored(complete[0]), _unrescored(trials[0])]
+        stop_reason = "exploration_only"
+    else:
+        ranked = _rescore(context, family, runner, objective)
+        stop_reason = "patience" if len(trials) < config.n_trials else "budget"
+    winner, default = ranked[0], next(c for c in ranked if c.trial_number == 0)
+    pairs = zip(winner.fresh_pair_scores, default.fresh_pair_scores, strict=False)
+    explored = (trial.score for trial in complete if trial.number <= config.n_explore)
+    return SearchResult(
+        selected=winner.params,
+        trials=trials,
+        candidates=() if exploration_only else tuple(ranked),
+        score_selected=winner.fresh_score,
+        score_default=default.fresh_score,
+        gap_selected=winner.gap,
+        gap_default=default.gap,
+        paired_differences=tuple(a - b for a, b in pairs),
+        beats_default_under_objective=winner.gap > default.gap,
+        selected_is_default=winner.trial_number == 0,
+        exploration_max=max(explored, default=0.0),
+        stop_reason=stop_reason,
+        n_completed=len(complete),
+        n_pruned=len(runner.best_first("pruned")),
+        n_completed_after_prune=sum(trial.phase == "completion" for trial in trials),
+        n_fits=context.scored_fits - before,
+        seconds=time.perf_counter() - began,
+        plan=make_plan(
+            context.rows, config.n_resamples, config.resample_fraction, context.random_state
+        ),
+        family=family,
+    )

@@ -1,0 +1,186 @@
+"""The trials of a search: a fixed design, then TPE in waves, with pruning and patience."""
+
+import math
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from statistics import median
+
+from starfold_gpu.fitting.params import Params
+from starfold_gpu.fitting.prepared import GraphSpec
+from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.execution.worker import Resampling
+from starfold_gpu.method.nulls.recipes import Copy
+from starfold_gpu.method.scoring.plans import subset_size
+from starfold_gpu.method.scoring.score import LEADING_FITS, Objective, Score, gap
+from starfold_gpu.method.seeds import Stream
+from starfold_gpu.method.space import broad_points, design, params_at
+
+WAVE = 4  # trials proposed at once; part of the method, so never tied to the hardware
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    """`score` is the search gap: `raw_score` on the table minus `null_score` on the copy."""
+
+    number: int
+    params: Params
+    state: str
+    score: float
+    raw_score: float
+    null_score: float
+    partial_score: float | None
+    stability: float
+    coverage: float
+    modularity: float
+    fit_counts: tuple[int, ...]
+    fit_noise: tuple[float, ...]
+    seconds: float
+    error: str | None
+    phase: str
+
+
+def search_arenas(context: Context, families: Sequence[str | None]) -> list[Resampling]:
+    """The search's plan on the table, then on its one fixed copy of each family."""
+    copies = [Copy(family, context.seed(Stream.SEARCH_COPY)) for family in families if family]
+    return context.arenas(context.random_state, copies)
+
+
+class Design:
+    """The space as it is for one table, and the trials that every search starts with."""
+
+    def __init__(self, context: Context) -> None:
+        config = context.config
+        fit_rows = subset_size(context.rows, config.resample_fraction, "resample_fraction")
+        self.axes = config.space.axes(context.rows, fit_rows)
+        self.methods = config.space.selection_method
+        trials = design(self.axes, self.methods, config.n_explore, context.random_state)
+        self.points, self.settings = zip(*trials, strict=True)
+        self.broad_axes = config.space.broad_axes(context.rows, fit_rows)
+        self.broad_points = broad_points(self.broad_axes, self.methods, fit_rows)
+        most = self.axes["n_neighbors"].high, self.axes["n_components"].high
+        self.needs = GraphSpec(config.scaling, *most)
+
+
+class Trials:
+    """Scores trials on the search's plan, on the table and on its one fixed copy."""
+
+    def __init__(self, context: Context, family: str | None, objective: Objective) -> None:
+        self._context, self._config, self._objective = context, context.config, objective
+        self._arenas, self._design = search_arenas(context, [family]), Design(context)
+        self._records: dict[int, TrialRecord] = {}
+        self._values: dict[int, float] = {}  # of the objective
+        self._leading: dict[int, float] = {}  # of complete trials
+        self._seconds: dict[int, float] = {}
+
+    @property
+    def records(self) -> tuple[TrialRecord, ...]:
+        return tuple(self._records[number] for number in range(len(self._records)))
+
+    def best_first(self, state: str = "complete") -> list[TrialRecord]:
+        found = (trial for trial in self.records if trial.state == state)
+        return sorted(
+            found, key=lambda t: (-self._values[t.number], -self._objective.tie_break(t.params))
+        )
+
+    def explore(self) -> None:
+        self._finish(dict(enumerate(self._design.settings)), "exploration")
+
+    def converge(self) -> None:
+        from starfold_gpu.method.search.proposals import (
+            Proposer,  # Optuna loads after the first fits
+        )
+
+        axes = self._design.broad_axes if self._objective.broad else self._design.axes
+        proposer = Proposer(axes, self._design.methods, self._context.random_state)
+        for point, record in zip(self._design.points, self.records, strict=True):
+            proposer.add(point, record.state, self._values[record.number])
+        for point in self._design.broad_points if self._objective.broad else ():
+            proposer.enqueue(point)
+        for first in range(len(self._design.points), self._config.n_trials, WAVE):
+            numbers = range(first, min(first + WAVE, self._config.n_trials))
+            wave = {number: params_at(proposer.ask()) for number in numbers}
+            self._finish(self._survivors(wave), "convergence")
+            for number in numbers:
+                proposer.tell(number, self._records[number].state, self._values[number])
+            if any(map(self._out_of_patience, numbers)):
+                return
+
+    def complete_pruned(self) -> None:
+        """A gap is at most the score, so only a partial score above the best gap can yet win."""
+        bar = self._best_until(len(self._records))
+        hopeful = [trial for trial in self.best_first("pruned") if self._values[trial.number] > bar]
+        chosen = hopeful[: self._config.n_complete_pruned]
+        self._finish({trial.number: trial.params for trial in chosen}, "completion")
+
+    def _out_of_patience(self, number: int) -> bool:
+        earlier = number - self._config.patience
+        if earlier <= self._config.n_explore or self._records[number].state == "pruned":
+            return False
+        return self._best_until(number) - self._best_until(earlier) < self._config.min_improvement
+
+    def _best_until(self, last: int) -> float:
+        values = (self._values[trial.number] for trial in self.best_first() if trial.number <= last)
+        return next(values, -math.inf)
+
+    @contextmanager
+    def _timing(self, numbers: Collection[int]) -> Iterator[None]:
+        """Trials that run together share the time equally."""
+        began = time.perf_counter()
+        yield
+        share = (time.perf_counter() - began) / max(len(numbers), 1)
+        for number in numbers:
+            self._seconds[number] = self._seconds.get(number, 0.0) + share
+
+    def _survivors(self, wave: dict[int, Params]) -> dict[int, Params]:
+        """Record as pruned, and leave out, trials whose leading fits score under the median."""
+        if not (self._config.prune and self._leading):
+            return wave
+        bar = median(self._leading.values())
+        pairs = [(self._arenas[0], params) for params in wave.values()]
+        with self._timing(wave):
+            partials = self._context.score(pairs, self._design.needs, LEADING_FITS)
+        for number, partial in zip(wave, map(partials.__getitem__, pairs), strict=True):
+            if not partial.error and self._objective.value(partial) < bar:
+                self._record(number, wave[number], "convergence", partial, pruned=True)
+        return {number: params for number, params in wave.items() if number not in self._records}
+
+    def _finish(self, trials: dict[int, Params], phase: str) -> None:
+        pairs = [(arena, params) for params in trials.values() for arena in self._arenas]
+        with self._timing(trials):
+            scores = self._context.score(pairs, self._design.needs)
+        for number, params in trials.items():
+            own, *on_copy = (scores[arena, params] for arena in self._arenas)
+            self._record(number, params, phase, own, *on_copy)
+            if not own.error:
+                self._leading[number] = self._objective.value(own.leading)
+
+    def _record(
+        self,
+        number: int,
+        params: Params,
+        phase: str,
+        own: Score,
+        *on_copy: Score,
+        pruned: bool = False,
+    ) -> None:
+        self._values[number] = self._objective.value(own, *on_copy)
+        whole = not (pruned or own.error)
+        self._records[number] = TrialRecord(
+            number=number,
+            params=params,
+            state="complete" if whole else "pruned" if pruned else "failed",
+            score=gap(own, *on_copy),
+            raw_score=own.value,
+            null_score=on_copy[0].value if on_copy else math.nan,
+            partial_score=own.value if pruned else None,
+            stability=own.agreement if whole else math.nan,
+            coverage=own.coverage if whole else math.nan,
+            modularity=own.modularity if whole else math.nan,
+            fit_counts=own.fit_counts,
+            fit_noise=own.fit_noise,
+            seconds=self._seconds[number],
+            error=f"FitError: {own.error}" if own.error else None,
+            phase=phase if number else "default",
+        )

@@ -1,0 +1,1 @@
+"""Tests of an answer that had no part in making it."""

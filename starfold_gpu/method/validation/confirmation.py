@@ -1,0 +1,100 @@
+"""The winner's gap, measured on plans and copies that had no part in choosing it."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+from starfold_gpu.fitting.params import Params
+from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.nulls.recipes import Copy
+from starfold_gpu.method.scoring.score import gap
+from starfold_gpu.method.search.search import SearchResult
+from starfold_gpu.method.seeds import Stream
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """Means over plans. Errors are taken across plans, whose pairs of fits overlap."""
+
+    family: str | None
+    gap: float
+    gap_se: float
+    gap_interval: tuple[float, float]
+    agreement: float
+    agreement_se: float
+    coverage: float
+    coverage_se: float
+    modularity: float
+    modularity_se: float
+    reproduction: float  # agreement times coverage
+    reproduction_on_copies: float
+    gap_over_default: float
+    gap_over_default_se: float
+    gap_over_default_interval: tuple[float, float]
+    scores: tuple[float, ...]
+    gaps: tuple[float, ...]
+    default_gaps: tuple[float, ...]
+    n_fits: int
+
+
+def standard_error(values: Sequence[float]) -> float:
+    return stdev(values) / math.sqrt(len(values))
+
+
+def t_interval(mean: float, error: float, count: int) -> tuple[float, float]:
+    """95%, by Student's t."""
+    from scipy.special import stdtrit
+
+    reach = round(float(stdtrit(count - 1, 0.975)), 9) * error
+    return mean - reach, mean + reach
+
+
+def confirm(context: Context, search: SearchResult) -> Confirmation:
+    before, count = context.scored_fits, context.config.n_confirm
+    plans = [
+        context.arenas(
+            context.seed(Stream.CONFIRMATION_PLAN, plan),
+            [Copy(search.family, context.seed(Stream.CONFIRMATION_COPY, plan))]
+            if search.family
+            else [],
+        )
+        for plan in range(count)
+    ]
+    winner, default = settings = search.selected, search.trials[0].params
+    scores = context.score(
+        itertools.product(itertools.chain(*plans), settings), context.needs(settings)
+    )
+
+    def gaps_of(params: Params) -> tuple[float, ...]:
+        return tuple(gap(*(scores[arena, params] for arena in arenas)) for arenas in plans)
+
+    own = [scores[arenas[0], winner] for arenas in plans]
+    gaps, default_gaps = gaps_of(winner), gaps_of(default)
+    gains = [a - b for a, b in zip(gaps, default_gaps, strict=True)]
+    agreements, coverages = [score.agreement for score in own], [score.coverage for score in own]
+    modularities = [score.modularity for score in own]
+    return Confirmation(
+        family=search.family,
+        gap=fmean(gaps),
+        gap_se=standard_error(gaps),
+        gap_interval=t_interval(fmean(gaps), standard_error(gaps), count),
+        agreement=fmean(agreements),
+        agreement_se=standard_error(agreements),
+        coverage=fmean(coverages),
+        coverage_se=standard_error(coverages),
+        modularity=fmean(modularities),
+        modularity_se=standard_error(modularities),
+        reproduction=fmean(score.reproduction for score in own),
+        reproduction_on_copies=fmean(
+            [scores[a, winner].reproduction for _, *copy in plans for a in copy] or [0.0]
+        ),
+        gap_over_default=fmean(gains),
+        gap_over_default_se=standard_error(gains),
+        gap_over_default_interval=t_interval(fmean(gains), standard_error(gains), count),
+        scores=tuple(score.value for score in own),
+        gaps=gaps,
+        default_gaps=default_gaps,
+        n_fits=context.scored_fits - before,
+    )
