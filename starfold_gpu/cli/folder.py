@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from starfold_gpu.atomic import replacing
 from starfold_gpu.cli.main import Outcome
 from starfold_gpu.results.format import to_json
 from starfold_gpu.results.result import Result
-from starfold_gpu.results.storage import replacing
 from starfold_gpu.results.summary import notes, summary
 from starfold_gpu.tables.writing import FORMATS, write_table
 

@@ -3,10 +3,11 @@
 from argparse import Namespace
 
 from starfold_gpu.api.new_rows import predict
+from starfold_gpu.atomic import replacing
 from starfold_gpu.cli.main import Outcome
 from starfold_gpu.errors import InputError
 from starfold_gpu.results.catalogue import predicted_members
-from starfold_gpu.results.storage import check_destination, load, replacing
+from starfold_gpu.results.storage import check_destination, load
 from starfold_gpu.results.summary import marked
 from starfold_gpu.tables.files import read_table
 from starfold_gpu.tables.frames import as_frame

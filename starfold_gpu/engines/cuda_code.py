@@ -6,11 +6,11 @@ numbers to zero no longer gives the CPU's bits.
 
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 from cupy.cuda import nvrtc
 
+from starfold_gpu.atomic import replacing
 from starfold_gpu.engines.cuda_text import cuda_text
 from starfold_gpu.engines.language import Kernel
 from starfold_gpu.progress import announce_compiling
@@ -42,7 +42,6 @@ def build_cubin(kernel: Kernel, dims: int, architecture: str) -> Path:
         announce_compiling()
         binary, _ = run_nvrtc(text, architecture)
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:
-            partial.write(binary)
-        os.replace(partial.name, path)
+        with replacing(path) as staging:
+            staging.write_bytes(binary)
     return path

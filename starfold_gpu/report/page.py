@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from starfold_gpu import plots
+from starfold_gpu.atomic import replacing
 from starfold_gpu.plots.rows import MOST_POINTS, telling_columns
 from starfold_gpu.report.methods import CITATIONS, methods
 from starfold_gpu.results import summary
 from starfold_gpu.results.catalogue import medians_with_bands
 from starfold_gpu.results.result import Result
-from starfold_gpu.results.storage import replacing
 
 LISTED_GROUPS, LISTED_CLASSES, LISTED_COLUMNS = 30, 30, 6
 PANEL_INCHES, DOTS_PER_INCH = (5.0, 4.0), 150

@@ -12,13 +12,13 @@ import shutil
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from starfold_gpu.atomic import sync
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.results.format import decode, encode
 from starfold_gpu.results.result import Result
@@ -45,8 +45,7 @@ def _write(folder: Path, document: dict[str, Any], arrays: dict[str, Any]) -> No
                 np.lib.format.write_array(member, array, allow_pickle=False)
     _write_json(folder / MANIFEST, {name: _digest(folder / name) for name in (DOCUMENT, ARRAYS)})
     for name in FILES:
-        with (folder / name).open("rb+") as file:
-            os.fsync(file.fileno())
+        sync(folder / name)
 
 
 def _locate(folder: Path, name: str) -> Path:
@@ -98,17 +97,6 @@ def save(result: Result, path: str | os.PathLike[str], *, overwrite: bool = Fals
         shutil.rmtree(staging, ignore_errors=True)
     _settle(folder)
     return folder
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A place to write a file that takes `path` only once it is whole."""
-    staging = path.with_name(f".starfold-{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield staging
-        staging.replace(path)
-    finally:
-        staging.unlink(missing_ok=True)
 
 
 def _read(paths: dict[str, Path]) -> Result:
