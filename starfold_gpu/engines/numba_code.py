@@ -17,6 +17,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from starfold_gpu.engines import binding, numba_lanes, numba_memory
+from starfold_gpu.engines.host_code import cached_njit
 from starfold_gpu.engines.language import DIMS, LANES, Builtin, DeviceFunction, Kernel
 from starfold_gpu.engines.numba_memory import is_raised
 from starfold_gpu.progress import announce_compiling
@@ -43,7 +44,7 @@ def _run(steps: Any, entries: Any, items: Any, words: Any, stop_flag: int) -> No
                     _body(entry, item, *arguments)
 
 
-@numba.njit(cache=True)
+@cached_njit
 def _first_byte(data: Any) -> int:
     return data.ctypes.data
 
@@ -163,5 +164,10 @@ def compile_kernel(kernel: Kernel, dims: int) -> Callable[..., None]:
     context = binding.parameters(kernel), kernel.as_written
     run.__qualname__ = _unique_name(kernel.function, lanes, dims, *context)
     order = _order_kept() if kernel.as_written else nullcontext()
-    with event.install_listener("numba:compile", _Announcer()), order:
-        return numba.njit(_SIGNATURE, nogil=True, cache=True, no_cfunc_wrapper=True)(run)
+    compiled = cached_njit(run, nogil=True, no_cfunc_wrapper=True)
+    is_kept = compiled.stats.cache_path is not None
+    news = event.install_listener("numba:compile", _Announcer()) if is_kept else nullcontext()
+    with news, order:
+        compiled.compile(_SIGNATURE)
+    compiled.disable_compile()
+    return compiled
