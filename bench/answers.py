@@ -10,13 +10,13 @@ import starfold_gpu as starfold
 from bench import synthetic
 from bench.record import in_parallel, run_parts
 from bench.tables import LABELLED, load_table, recovery
-from starfold_gpu.api.session import workshop_for_units
+from starfold_gpu.api.runs import worker_for_units
 from starfold_gpu.engines.cpu import CpuEngine
 from starfold_gpu.method.ensemble.final_fits import fit_whole_table
-from starfold_gpu.method.execution.executor import Crew
-from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.execution.executor import Executor
+from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.search.search import run_search
-from starfold_gpu.method.search.second_look import choose_setting
+from starfold_gpu.method.search.second_look import look_again
 from starfold_gpu.method.seeds import Stream
 from starfold_gpu.tables.kept import keep_rows
 
@@ -100,19 +100,19 @@ def _choices(case) -> list[float]:
     x, classes = load_table(name).cut(3000, seed)
     with CpuEngine(1) as engine:
         table = keep_rows(x, CONFIG.scaling)
-        workshop, units = workshop_for_units(engine, table, CONFIG, seed)
-        context = Context(Crew(workshop), CONFIG, seed)
-        ours = choose_setting(context)
-        published, peaked = ours.first_look or ours, run_search(context, "unimodal_copula")
+        worker, units = worker_for_units(engine, table, CONFIG, seed)
+        run = Run(Executor(worker), CONFIG, seed)
+        ours = look_again(run, run_search(run, "gaussian_copula"))
+        published, peaked = ours.first_look or ours, run_search(run, "unimodal_copula")
         trials = [trial for trial in published.trials if trial.state == "complete"]
         chosen = [s.selected for s in (published, ours, peaked)] + [
             trial.params for trial in trials
         ]
         settings = [
             starfold.default_params(),
-            *(p.moved(ours.plan.m, context.rows) for p in chosen),
+            *(p.moved(ours.plan.m, run.rows) for p in chosen),
         ]
-        fits = fit_whole_table(context, [(p, context.seed(Stream.FINAL_FIT)) for p in settings])
+        fits = fit_whole_table(run, [(p, run.seed(Stream.FINAL_FIT)) for p in settings])
     found = [recovery(fit.labels[units.owners], classes[table.rows]) for fit in fits]
     return [*found[:4], max(found[4:]), spearmanr([trial.score for trial in trials], found[4:])[0]]
 

@@ -10,23 +10,23 @@ from bench.emulator import emulated_gpu
 from bench.measure import warm_up
 from bench.record import run_parts
 from bench.tables import load_table
-from starfold_gpu.api.session import Session
+from starfold_gpu.method.execution.run import Run
 
 
 def _count(name: str) -> dict:
     """The calling thread's CPU time, less the device's, is serial; the pool's is parallel."""
-    x, stage, counts = load_table(name).x, Session.stage, {}
+    x, stage, counts = load_table(name).x, Run.stage, {}
 
     @contextmanager
-    def counting(session, title, *rest):
+    def counting(run, title, *rest):
         before = Counter(device.counts)
-        with stage(session, title, *rest):
+        with stage(run, title, *rest):
             yield
         counts[title] = dict(device.counts - before)
 
     with (
         emulated_gpu(memory=2**36, fast=True) as device,
-        mock.patch.object(Session, "stage", counting),
+        mock.patch.object(Run, "stage", counting),
     ):
         warm_up("cupy")
         device.seconds, device.peak, own, everyone = 0, 0, time.thread_time(), time.process_time()

@@ -9,7 +9,7 @@ from bench.synthetic import survey
 from starfold_gpu import Config, Params
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.engines.cuda import write_numbers
-from starfold_gpu.fitting.fits import FitJob, run_fits
+from starfold_gpu.fitting.fits import Cut, FitTask, run_fits
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.library_fits import list_neighbours
 from starfold_gpu.fitting.neighbours import nn_descent
@@ -21,20 +21,20 @@ from starfold_gpu.fitting.umap.layout import lay_out
 from starfold_gpu.method.ensemble.consensus_check import check_consensus
 from starfold_gpu.method.ensemble.support import (
     count_overlaps,
-    find_make_up,
+    find_composition,
     unresolved_and_own_support,
 )
 from starfold_gpu.method.nulls.copies import FAMILIES
 from starfold_gpu.method.nulls.recipes import Copy, Sample, Tables
 from starfold_gpu.method.scoring.plans import make_plan
-from starfold_gpu.method.scoring.scorer import Scorer
+from starfold_gpu.method.scoring.scorer import score_labels
 from starfold_gpu.method.validation.prediction import Predictor
 
 ROWS = 131
 X, CLASSES = survey(ROWS, 19, groups=3)
 X[-7:] = X[0]
 PLAN = make_plan(ROWS, 2, 0.8, 0)
-NEEDS = GraphSpec("standard", 23, 3)
+SPEC = GraphSpec("standard", 23, 3)
 SETTINGS = Params(5, 0.0, 2, 5, 2), Params(23, 0.4, 3, 21, 19, "leaf")
 WORLDS = np.random.default_rng(0).integers(-2, 4, (5, ROWS))
 
@@ -44,7 +44,7 @@ def _subsets(engine):
 
 
 def _prepared(engine):
-    return prepare(engine, _subsets(engine), NEEDS, engine.upload([np.arange(37)] * 2, "i4"))
+    return prepare(engine, _subsets(engine), SPEC, engine.upload([np.arange(37)] * 2, "i4"))
 
 
 def _memberships(engine, prepared):
@@ -112,17 +112,19 @@ def spanning_tree(engine):
 
 
 def fits(engine):
-    return run_fits(engine, _prepared(engine), [FitJob(1, SETTINGS[1], 3)], keep_layouts=True)
+    task = FitTask(1, SETTINGS[1], 3, (Cut(4, 9, "eom"),))
+    return [run_fits(engine, _prepared(engine), [task], keep_layouts=True)[task]]
 
 
 def scores(engine):
-    scorer = Scorer(engine, engine.upload(X[None], "f8"), [0], [PLAN], NEEDS)
-    return scorer.score_labels([(0, CLASSES[np.array(PLAN.indices)] - [[0], [1]])])
+    held_out = [np.delete(np.arange(ROWS), rows) for rows in PLAN.indices]
+    prepared = prepare(engine, _subsets(engine), SPEC, engine.upload(held_out, "i4"))
+    return score_labels(engine, prepared, [((0, 1), CLASSES[np.array(PLAN.indices)] - [[0], [1]])])
 
 
 def support(engine):
     overlaps = [count_overlaps(own[own > -2], CLASSES[own > -2] - 1) for own in WORLDS]
-    return unresolved_and_own_support(engine, CLASSES - 1, WORLDS, find_make_up(overlaps))
+    return unresolved_and_own_support(engine, CLASSES - 1, WORLDS, find_composition(overlaps))
 
 
 def consensus(engine):

@@ -10,7 +10,8 @@ from bench.tables import Table
 from starfold_gpu.engines.cpu import CpuEngine
 from starfold_gpu.method.ensemble.evidence import weigh_refits
 from starfold_gpu.method.ensemble.refits import Refit, cluster_medians
-from starfold_gpu.results.result import Result, derive_flags
+from starfold_gpu.results.findings import concluded
+from starfold_gpu.results.result import Result
 
 COLUMN_KINDS = ("normal", "skewed", "heavy", "rounded", "repeated")
 SHAPES = ("random",) * 5 + ("axis", "axis", "grid", "moons", "rings")
@@ -126,4 +127,4 @@ def with_many_groups(result: Result, groups: int, rows: int) -> Result:
         worlds=worlds,
         provenance=result.provenance | {"n_input_rows": rows, "n_kept_rows": rows},
     )
-    return replace(large, flags=derive_flags(large))
+    return concluded(large)

@@ -9,8 +9,7 @@ import starfold_gpu as starfold
 from bench.identity import first_difference
 from bench.synthetic import along_an_axis, plain_case, structureless
 from bench.tables import recovery
-from starfold_gpu.fitting.fits import Fit
-from starfold_gpu.method.ensemble.final_fits import most_typical
+from starfold_gpu.method.ensemble.final_fits import WholeFit, most_typical
 from starfold_gpu.results.verdict import judge
 from tests.helpers import QUICK, blobs, quick
 
@@ -121,5 +120,7 @@ def test_the_verdicts_rules(result, low, reproduction, p, level):
 def test_a_torn_or_empty_final_fit_is_outvoted(cpu):
     whole = np.repeat([0, 1], 30)
     for odd in (np.repeat([0, 1, 2], [30, 20, 10]), np.repeat([0, 1], [45, 15]), np.full(60, -1)):
-        fits = [Fit(labels, np.ones(60), np.zeros((60, 2)), 1) for labels in (odd, whole, whole)]
+        fits = [
+            WholeFit(labels, np.ones(60), np.zeros((60, 2)), 1) for labels in (odd, whole, whole)
+        ]
         assert most_typical(cpu, fits) is fits[1]

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
-from starfold_gpu.fitting.hdbscan.condensed_tree import by_size, cut_tree, sorted_edges
+from starfold_gpu.fitting.hdbscan.condensed_tree import Dendrogram, by_size, sorted_edges
 from starfold_gpu.fitting.hdbscan.core_distances import core_distances
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.primitives.kdtree import LEAF, build_trees
@@ -22,6 +22,12 @@ def clumps(seed, rows=420):
     centres, widths = generator.normal(size=(7, dims)) * 4, generator.uniform(0.2, 1.5, (7, 1))
     own = generator.integers(0, 7, rows)
     return (centres[own] + widths[own] * generator.normal(size=(rows, dims))).astype(np.float32)
+
+
+def cut_tree(lows, highs, distances, size, method):
+    condensed = Dendrogram.from_edges(lows, highs, distances).condense(size)
+    labels = condensed.labels(method)
+    return labels, condensed.strengths(labels)
 
 
 def our_edges(engine, points, min_samples):

@@ -10,20 +10,20 @@ from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.neighbours.graph import add_incoming_edges, empty_graphs
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
 from starfold_gpu.fitting.primitives.kdtree import build_trees
-from starfold_gpu.fitting.primitives.scaling import fit_scalers, scale
+from starfold_gpu.fitting.primitives.scaling import fit_scalers, scale, subsets_of
 from starfold_gpu.method.ensemble.consensus_check import check_consensus, consensus_distances
 from starfold_gpu.method.ensemble.evidence import weigh_refits
 from starfold_gpu.method.ensemble.refits import Refit, cluster_medians, draw_world, gaussian_errors
-from starfold_gpu.method.execution.executor import Crew
-from starfold_gpu.method.execution.run import Context
-from starfold_gpu.method.execution.worker import Workshop
+from starfold_gpu.method.execution.executor import Executor
+from starfold_gpu.method.execution.run import Run
+from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.method.nulls import copies
 from starfold_gpu.method.scoring.agreement import compare
 from starfold_gpu.method.scoring.modularity import modularities
-from starfold_gpu.method.scoring.plans import ResamplePlan, make_plan
+from starfold_gpu.method.scoring.plans import make_plan
 from starfold_gpu.method.scoring.score import combine
-from starfold_gpu.method.scoring.scorer import Scorer
+from starfold_gpu.method.scoring.scorer import score_labels
 from starfold_gpu.method.seeds import derive_seed
 from starfold_gpu.method.space import design
 from starfold_gpu.method.validation import calibration
@@ -53,13 +53,15 @@ def test_plans():
 
 def test_refit_draws(cpu):
     (case,) = reference_cases("draw")
-    context = Context(Crew(Workshop(cpu, case.in_x)), starfold.Config(), case.in_seed)
+    run = Run(Executor(Worker(cpu, case.in_x)), starfold.Config(), case.in_seed)
     for world in (0, 1):
         size = round(case.in_fraction * len(case.in_x))
-        draw = draw_world(context, world, starfold.Params(), size, gaussian_errors(case.in_x_err))
-        assert np.array_equal(draw.rows, case.out_rows[world])
-        assert np.array_equal(draw.measured, case.out_x[world])
-        assert draw.seed == case.out_seeds[world]
+        draw = draw_world(run, world, starfold.Params(), size, gaussian_errors(case.in_x_err))
+        assert np.array_equal(draw.drawn.of(run.rows), case.out_rows[world])
+        assert np.array_equal(
+            run.executor.worker.tables.on_host(draw.subsets[0].table), case.out_x[world]
+        )
+        assert draw.request.seed == case.out_seeds[world]
 
 
 def test_scaling(engine):
@@ -127,11 +129,12 @@ def test_combining():
 
 def test_whole_score(engine):
     for case in reference_cases("score"):
-        plan = ResamplePlan(len(case.in_x), 0.8, 0, tuple(case.in_indices), (0, 0, 0))
-        table = engine.upload(case.in_x[None], "f8")
-        scorer = Scorer(engine, table, [0], [plan], GraphSpec(case.in_scaling, 15, 2))
-        (score,) = scorer.score_labels([(0, case.in_labels)])
-        (leading,) = scorer.score_labels([(0, case.in_labels[:2])])
+        subsets = subsets_of(engine, engine.upload(case.in_x[None], "f8"), case.in_indices)
+        held_out = [np.delete(np.arange(len(case.in_x)), rows) for rows in case.in_indices]
+        spec = GraphSpec(case.in_scaling, 15, 2)
+        prepared = prepare(engine, subsets, spec, engine.upload(held_out, "i4"))
+        (score,) = score_labels(engine, prepared, [(range(3), case.in_labels)])
+        (leading,) = score_labels(engine, prepared, [(range(2), case.in_labels[:2])])
         assert leading == score.leading
         found = {
             "leading_pair_score": leading.value,

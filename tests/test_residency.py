@@ -9,7 +9,7 @@ import pytest
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from starfold_gpu.engines.choice import open_engine
-from starfold_gpu.fitting.fits import FitJob, run_fits
+from starfold_gpu.fitting.fits import FitTask, run_fits
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
 from tests.helpers import QUICK, blobs, emulated_gpu, quick, whole
 
@@ -38,7 +38,7 @@ def test_memory_does_not_grow_over_1000_fits():
         prepared, peaks = prepare(engine, whole(engine, X[:50]), GraphSpec("standard", 15, 2)), []
         held = device.used
         for first in range(0, 1000, 100):
-            jobs = [FitJob(0, starfold.Params(), seed) for seed in range(first, first + 100)]
+            jobs = [FitTask(0, starfold.Params(), seed) for seed in range(first, first + 100)]
             run_fits(engine, prepared, jobs)
             peaks.append(device.peak)
             assert device.used == held

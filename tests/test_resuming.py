@@ -14,7 +14,7 @@ from filelock import FileLock
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from starfold_gpu.engines import cpu
-from starfold_gpu.method.execution import cache as journal
+from starfold_gpu.method.execution import cache
 from tests.helpers import QUICK, ROOT, blobs, emulated_gpu, quick
 
 X = blobs()[0]
@@ -32,7 +32,7 @@ def full_disk(monkeypatch):
                 raise OSError(28, "No space left on device")
             real(descriptor)
 
-        monkeypatch.setattr(journal.os, "fsync", fsync)
+        monkeypatch.setattr(os, "fsync", fsync)
         return pytest.raises(OSError, match=r"No space.*same call resumes")
 
     return after
@@ -88,14 +88,14 @@ def test_another_runs_checkpoint_is_refused_by_name(tmp_path, monkeypatch):
         with pytest.raises(ValueError, match=words):
             starfold.recover(**{"X": X, "config": QUICK, "checkpoint": tmp_path} | change)
     with (
-        FileLock(tmp_path / journal.LOCK),
+        FileLock(tmp_path / cache.LOCK),
         pytest.raises(ValueError, match="another run is writing"),
     ):
         starfold.recover(X, config=QUICK, checkpoint=tmp_path)
     os.truncate(next(tmp_path.glob("batch-*")), 100)
     with pytest.raises(ValueError, match="damaged: delete it"):
         starfold.recover(X, config=QUICK, checkpoint=tmp_path)
-    monkeypatch.setattr("starfold_gpu.api.session.__version__", "9")
+    monkeypatch.setattr("starfold_gpu.api.runs.__version__", "9")
     with pytest.raises(ValueError, match="another version"):
         starfold.recover(X, config=QUICK, checkpoint=tmp_path)
 

@@ -99,7 +99,7 @@ def test_a_bug_is_never_a_failed_trial(monkeypatch):
     def broken(*_):
         raise ValueError("a bug")
 
-    monkeypatch.setattr("starfold_gpu.fitting.fits.cut_tree", broken)
+    monkeypatch.setattr("starfold_gpu.fitting.fits.by_size", broken)
     with pytest.raises(ValueError, match="a bug"):
         starfold.search(blobs()[0], config=QUICK)
 

@@ -12,7 +12,8 @@ import pytest
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from bench.synthetic import with_many_groups
-from starfold_gpu.results import storage
+from starfold_gpu.results import findings, schema, storage
+from starfold_gpu.results.codecs import Fields
 from tests.helpers import ROOT, shared
 
 
@@ -51,7 +52,8 @@ def test_the_cpu_starfolds_runs_load_and_survive_a_save(name, tmp_path):
     loaded = starfold.load(original)
     saved = starfold.save(loaded, tmp_path)
     assert first_difference(loaded, starfold.load(saved)) is None
-    assert document(saved) == document(original)
+    verdict = {"verdict": "weak", "verdict_reason": loaded.verdict_reason}
+    assert document(saved) == document(original) | verdict
     with np.load(original / "arrays.npz") as theirs, np.load(saved / "arrays.npz") as ours:
         assert sorted(theirs) == sorted(ours)
         for member in theirs:
@@ -145,6 +147,41 @@ def test_40000_groups_get_our_own_format_and_come_back_whole(result, tmp_path):
     support = loaded.worlds.sparse_support()
     drawn = loaded.worlds.n_sampled > 0
     np.testing.assert_allclose((support.sum(axis=1) + loaded.worlds.unresolved)[drawn], 1, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["second-look", "every-option"])
+def test_a_released_run_is_saved_again_as_it_was(name, tmp_path):
+    """Never write these again. One has a second look; the other has errors, units, an angle,
+    identifiers, known classes, a hold-out and a calibration."""
+    kept = ROOT / "tests" / "saved" / name
+    loaded = starfold.load(kept)
+    assert document(starfold.save(loaded, tmp_path)) == document(kept)
+    with np.load(kept / "arrays.npz") as old, np.load(tmp_path / "arrays.npz") as new:
+        assert {n: old[n].tobytes() for n in old} == {n: new[n].tobytes() for n in new}
+    if name == "second-look":
+        assert loaded.search.first_look.family == "gaussian_copula"
+        assert "second look" in starfold.summary(loaded)
+    else:
+        assert (loaded.holdout.n_rows, loaded.null.p_value, loaded.truth.recovery) == (84, 0.2, 1)
+        assert len(loaded.units.rows) < len(loaded.labels) and loaded.reading.periods[0] == 360
+    assert np.array_equal(loaded.members()["group"].compressed(), loaded.labels)
+    assert "Verdict" in starfold.write_report(loaded, tmp_path / "page.html").read_text()
+
+
+def test_a_saved_verdict_is_never_judged_again(result, folder, monkeypatch):
+    monkeypatch.setattr(findings, "judge", lambda *_: ("weak", "By a later rule."))
+    assert findings.concluded(result).verdict == "weak" != result.verdict
+    loaded = starfold.load(folder)
+    assert (loaded.verdict, loaded.verdict_reason) == (result.verdict, result.verdict_reason)
+
+
+def test_the_schema_has_every_field_of_every_record():
+    records = [
+        own for name, own in vars(schema).items() if isinstance(own, Fields) and name[0] != "_"
+    ]
+    assert len(records) > 10
+    for record in records:
+        assert set(record.names.values()) == {f.name for f in dataclasses.fields(record.kind)}
 
 
 @pytest.mark.parametrize("tag", ["starfold-result-2", "starfold-gpu-result-1"])

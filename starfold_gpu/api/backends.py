@@ -4,13 +4,13 @@ from typing import Any, Unpack
 
 import starfold_gpu.checks as checks
 from starfold_gpu.api.arguments import checked_seed, checked_type
-from starfold_gpu.api.session import workshop_for_units
+from starfold_gpu.api.runs import worker_for_units
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.execution.executor import Crew
-from starfold_gpu.method.execution.run import Context
-from starfold_gpu.method.execution.worker import Workshop
+from starfold_gpu.method.execution.executor import Executor
+from starfold_gpu.method.execution.run import Run
+from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.validation.backends import BackendAgreement, compare_engines
 from starfold_gpu.tables.kept import TableOptions, keep_rows
 
@@ -28,12 +28,12 @@ def require_gpu(run_engine: str) -> None:
 
 
 def compare_with_gpu(
-    context: Context, params: Params, run_engine: str, n_seeds: int = SEEDS
+    run: Run, params: Params, run_engine: str, n_seeds: int = SEEDS
 ) -> BackendAgreement:
-    threads = context.engine.n_jobs
+    threads = run.engine.n_jobs
     with open_engine(_gpu_for(run_engine), threads) as gpu, open_engine("cpu", threads) as cpu:
         on_cpu, on_gpu = (
-            Context(Crew(Workshop(engine, context.matrix)), context.config, context.random_state)
+            Run(Executor(Worker(engine, run.matrix)), run.config, run.random_state)
             for engine in (cpu, gpu)
         )
         return compare_engines(on_cpu, on_gpu, params, n_seeds)
@@ -43,7 +43,7 @@ def compare_backends(
     x: Any,
     params: Params,
     *,
-    scaling: str = "standard",
+    scaling: str = Config.scaling,
     n_seeds: int = SEEDS,
     random_state: int = 0,
     gpu_engine: str = "cupy",
@@ -57,7 +57,7 @@ def compare_backends(
     require_gpu(checks.choice("gpu_engine", gpu_engine, GPU_ENGINES))
     table = keep_rows(x, scaling, **table_options)
     with open_engine("cpu", n_jobs) as cpu:
-        workshop, _ = workshop_for_units(cpu, table, config, random_state)
+        worker, _ = worker_for_units(cpu, table, config, random_state)
         return compare_with_gpu(
-            Context(Crew(workshop), config, random_state), params, gpu_engine, n_seeds
+            Run(Executor(worker), config, random_state), params, gpu_engine, n_seeds
         )

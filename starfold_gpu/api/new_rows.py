@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.api.arguments import checked_type
+from starfold_gpu.api.runs import ExecutionOptions, Place
 from starfold_gpu.engines.choice import open_engine
-from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
+from starfold_gpu.method.execution.run import Run
+from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.method.units import first_identical, one_row_each
-from starfold_gpu.method.validation.evaluation import Evaluation, FittedModel, evaluate_rows
+from starfold_gpu.method.validation.evaluation import REPLICATES, Evaluation, evaluate_rows
 from starfold_gpu.method.validation.prediction import Prediction, Predictor
 from starfold_gpu.method.validation.truth import LabelComparison, compare_with_classes
 from starfold_gpu.results.result import Result
@@ -64,14 +66,6 @@ def table_of(result: Result, X: Any, columns: Sequence[str] | None = None) -> np
     return kept
 
 
-def _frozen(result: Result, table: np.ndarray) -> FittedModel:
-    rows, seed = result.units.rows, result.provenance["random_state"]
-    fitted = table[rows], result.labels[rows]
-    return FittedModel(
-        *fitted, result.deployed_params, result.config.scaling, result.gap_family, seed
-    )
-
-
 def predict(
     result: Result,
     X_new: Any,
@@ -86,20 +80,22 @@ def predict(
     `X` is that table, if the run does not store it. `columns` names the new rows' columns, if
     they are not called as the run's.
     """
-    frozen = _frozen(checked_type("result", result, Result), table_of(result, X))
-    matrix = read_like(result, as_frame(X_new, "X_new"), columns)
+    table, rows = table_of(checked_type("result", result, Result), X), result.units.rows
+    matrix, scaling = read_like(result, as_frame(X_new, "X_new"), columns), result.config.scaling
     with open_engine(engine, n_jobs) as device:
-        return Predictor(device, frozen.matrix, frozen.labels, frozen.scaling).predict(matrix)
+        return Predictor(device, table[rows], result.labels[rows], scaling).predict(matrix)
 
 
-def evaluate_part(engine: Engine, result: Result, table: np.ndarray, test: Part) -> Evaluation:
-    frozen, matrix = _frozen(result, table), test.matrix
+def evaluate_part(run: Run, result: Result, table: np.ndarray, test: Part) -> Evaluation:
+    matrix, labels = test.matrix, result.labels[result.units.rows]
     if test.unit_ids is not None:
-        matrix = matrix[np.unique(one_row_each(test.unit_ids, frozen.seed))]
+        matrix = matrix[np.unique(one_row_each(test.unit_ids, run.random_state))]
     if result.n_repeats:  # a repeat of a row that the run has seen tests nothing
         firsts = first_identical(np.vstack([table, matrix]))[len(table) :]
         matrix = matrix[firsts == len(table) + np.arange(len(matrix))]
-    return evaluate_rows(engine, frozen, matrix, result.column_names)
+    return evaluate_rows(
+        run, labels, result.deployed_params, result.gap_family, matrix, result.column_names
+    )
 
 
 def evaluate(
@@ -111,16 +107,20 @@ def evaluate(
     units: Any = None,
     engine: str = "auto",
     n_jobs: int | None = None,
+    checkpoint: Place | None = None,
+    client: Any = None,
 ) -> Evaluation:
     """Fit the run's setting to test rows, and set that against what the run predicts for them."""
     table, frame = table_of(checked_type("result", result, Result), X), as_frame(X_test, "X_test")
     matrix = read_like(result, frame, columns)
     complete = np.isfinite(matrix).all(axis=1)
     unit_ids = None if units is None else number_units(frame, units, complete)[complete]
-    with open_engine(engine, n_jobs) as device:
-        return evaluate_part(
-            device, result, table, Part(matrix[complete], np.flatnonzero(complete), unit_ids)
-        )
+    test = Part(matrix[complete], np.flatnonzero(complete), unit_ids)
+    execution, seed = ExecutionOptions(engine, n_jobs, checkpoint, client), result.random_state
+    with execution.open_engine() as device:
+        worker = Worker(device, table[result.units.rows])
+        with execution.open_run(worker, result.config, seed, 3 * REPLICATES) as run:
+            return evaluate_part(run, result, table, test)
 
 
 def known_classes(column: np.ma.MaskedArray) -> np.ma.MaskedArray:

@@ -6,16 +6,17 @@ from typing import Any, Unpack
 
 from starfold_gpu.api.arguments import checked_seed, checked_type
 from starfold_gpu.api.new_rows import table_of
-from starfold_gpu.api.session import Means, Place, open_session, workshop_for_units
+from starfold_gpu.api.runs import ExecutionOptions, Place, worker_for_units
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.execution.budget import most_calibration_fits
-from starfold_gpu.method.execution.worker import Workshop
+from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.method.search.search import Origin, SearchResult
 from starfold_gpu.method.validation.calibration import NullEvidence, calibrate
-from starfold_gpu.results.result import Result, derive_flags
+from starfold_gpu.results.findings import concluded
+from starfold_gpu.results.result import Result
 from starfold_gpu.tables.kept import TableOptions, keep_rows
 
 _MEANINGLESS = "than the search's, which would make the p-value meaningless"
@@ -49,8 +50,7 @@ def with_calibration(result: Result, null: NullEvidence, config: Config) -> Resu
         "total_fits": sum(fits.values()),
         "stage_seconds": seconds | {"null": null.seconds, "total": total},
     }
-    calibrated = replace(result, null=null, provenance=provenance)
-    return replace(calibrated, flags=derive_flags(calibrated))
+    return concluded(replace(result, null=null, provenance=provenance))
 
 
 def _checked_config(
@@ -64,17 +64,17 @@ def _checked_config(
     return replace(config, null_families=chosen)
 
 
-def _workshop(
+def _worker(
     engine: Engine,
     X: Any,
     found: Result | SearchResult,
     config: Config,
     seed: int,
     options: TableOptions,
-) -> Workshop:
+) -> Worker:
     if isinstance(found, Result):
-        return Workshop(engine, table_of(found, X, options.get("columns"))[found.units.rows])
-    return workshop_for_units(engine, keep_rows(X, config.scaling, **options), config, seed)[0]
+        return Worker(engine, table_of(found, X, options.get("columns"))[found.units.rows])
+    return worker_for_units(engine, keep_rows(X, config.scaling, **options), config, seed)[0]
 
 
 def null_test(
@@ -96,16 +96,16 @@ def null_test(
     search, such as `n_null_max`. `families` is by default its `null_families`, or else the
     Gaussian copula. `X` may be None for a `Result` that stores its table.
     """
-    origin, means = _origin(search_result), Means(engine, n_jobs, checkpoint, client)
+    origin, execution = _origin(search_result), ExecutionOptions(engine, n_jobs, checkpoint, client)
     config, seed = _checked_config(origin, config, families), origin.random_state
     if random_state is not None and checked_seed(random_state) != seed:
         raise InputError(f"random_state={random_state} is another seed {_MEANINGLESS}")
     search = search_result.search if isinstance(search_result, Result) else search_result
-    with means.open_engine() as device:
-        workshop = _workshop(device, X, search_result, config, seed, table_options)
-        if fingerprint(workshop.tables.matrix) != origin.fingerprint:
+    with execution.open_engine() as device:
+        worker = _worker(device, X, search_result, config, seed, table_options)
+        if fingerprint(worker.tables.matrix) != origin.fingerprint:
             raise InputError(f"this is another table, or has other units, {_MEANINGLESS}")
         most = most_calibration_fits(config)
-        with open_session(workshop, config, seed, means, most) as session:
-            session.progress.title("Calibrating")
-            return calibrate(session.context.for_search(), search)
+        with execution.open_run(worker, config, seed, most) as run:
+            run.progress.title("Calibrating")
+            return calibrate(run.for_search(), search)

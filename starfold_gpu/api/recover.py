@@ -10,8 +10,7 @@ import numpy as np
 from starfold_gpu.api.arguments import checked_config, checked_seed
 from starfold_gpu.api.backends import compare_with_gpu, require_gpu
 from starfold_gpu.api.new_rows import evaluate_part, known_classes
-from starfold_gpu.api.session import Means, Place, Session, open_session, workshop_for_units
-from starfold_gpu.api.steps import search_stage
+from starfold_gpu.api.runs import ExecutionOptions, Place, worker_for_units
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.fitting.params import default_params
 from starfold_gpu.method.config import Config
@@ -20,15 +19,20 @@ from starfold_gpu.method.ensemble.evidence import weigh_refits
 from starfold_gpu.method.ensemble.final_fits import SPARE_FITS, final_fits
 from starfold_gpu.method.ensemble.refits import Sampler, gaussian_errors, run_refits
 from starfold_gpu.method.execution import budget
+from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.scoring.plans import subset_size
+from starfold_gpu.method.search.search import Origin, SearchResult, run_search
+from starfold_gpu.method.search.second_look import look_again
 from starfold_gpu.method.seeds import Stream
 from starfold_gpu.method.units import Units
 from starfold_gpu.method.validation.calibration import calibrate
 from starfold_gpu.method.validation.confirmation import confirm
 from starfold_gpu.method.validation.evaluation import TooFewTestRowsError
 from starfold_gpu.method.validation.truth import compare_with_classes
-from starfold_gpu.results.provenance import describe_measurement, describe_run
-from starfold_gpu.results.result import Identifiers, Result, derive_flags
+from starfold_gpu.results.findings import concluded
+from starfold_gpu.results.provenance import describe_cost, describe_measurement, describe_run
+from starfold_gpu.results.record import Identifiers
+from starfold_gpu.results.result import Result
 from starfold_gpu.tables.frames import Frame, as_frame
 from starfold_gpu.tables.kept import KeptTable, keep_rows
 from starfold_gpu.tables.labels import as_labels, pick_column
@@ -111,89 +115,78 @@ def recover(
     )
     if config.check_backends:
         require_gpu(engine)
-    means, measurement = (
-        Means(engine, n_jobs, checkpoint, client),
-        describe_measurement(table.errors, measurement_sampler),
-    )
+    execution = ExecutionOptions(engine, n_jobs, checkpoint, client)
+    measurement = describe_measurement(table.errors, measurement_sampler)
+    sampler = measurement_sampler if table.errors is None else gaussian_errors(table.errors)
+    # A sampler is known by the values that it draws, which each refit's job holds.
+    identity = {"table of errors": measurement.get("x_err_fingerprint")}
 
-    with means.open_engine() as device:
+    with execution.open_engine() as device:
         budget.check_run_memory(device if client is None else None, table.matrix.shape, config)
-        workshop, found_units = workshop_for_units(device, table, config, random_state)
-        estimate = budget.estimate_run(workshop.tables.matrix.shape, config)
-        # A sampler is known by the values that it draws, which each refit's key holds.
-        identity = {"table of errors": measurement.get("x_err_fingerprint")}
-        with open_session(
-            workshop, config, random_state, means, estimate.most_fits, identity
-        ) as session:
-            session.progress.say(budget.announce(estimate, device, remote=client is not None))
-            sampler = measurement_sampler if table.errors is None else gaussian_errors(table.errors)
-            result = _run_method(session, table, found_units, sampler, engine)
-            result = _test_holdout(session, replace(result, ids=identifiers), table)
+        worker, found_units = worker_for_units(device, table, config, random_state)
+        estimate = budget.estimate_run(worker.tables.matrix.shape, config)
+        with execution.open_run(worker, config, random_state, estimate.most_fits, identity) as run:
+            run.progress.say(budget.announce(estimate, device, remote=client is not None))
+            with run.stage("search", "Searching", budget.most_look_fits(config)):
+                search = run_search(run.for_search(), config.copy_family)
+                search = replace(look_again(run.for_search(), search), origin=Origin.of(run))
+            result = _answer(run, search, table, found_units, sampler, engine)
+            result = _test_holdout(run, replace(result, ids=identifiers), table)
         if classes is not None:
-            compared = compare_with_classes(
-                device, result.labels, classes, found_units.representatives
+            units = found_units.representatives
+            result = replace(
+                result, truth=compare_with_classes(device, result.labels, classes, units)
             )
-            result = replace(result, truth=compared)
 
-    seconds = session.seconds | {"total": time.perf_counter() - began}
-    result.provenance.update(
-        measurement=measurement, stage_seconds=seconds, fits_made=session.progress.fits
-    )
-    return replace(result, flags=derive_flags(result))
+    result.provenance.update(describe_cost(run, began), measurement=measurement)
+    return concluded(result)
 
 
-def _run_method(
-    session: Session, table: KeptTable, units: Units, sampler: Sampler | None, engine: str
+def _answer(
+    run: Run,
+    search: SearchResult,
+    table: KeptTable,
+    units: Units,
+    sampler: Sampler | None,
+    engine: str,
 ) -> Result:
-    context = session.context
-    config, searched, fitted_rows = context.config, context.for_search(), units.rows
-    refit_rows = subset_size(context.rows, config.world_fraction, "world_fraction")
+    """All that follows the search: the groups, and each measure of how far to trust them."""
+    config, searched, fitted_rows = run.config, run.for_search(), units.rows
+    refit_rows = subset_size(run.rows, config.world_fraction, "world_fraction")
 
-    search = search_stage(session)
-
-    with session.stage("confirmation", "Confirming", budget.most_confirmation_fits(config)):
+    with run.stage("confirmation", "Confirming", budget.most_confirmation_fits(config)):
         confirmation = confirm(searched, search) if config.n_confirm else None
 
     spares = SPARE_FITS if search.first_look else 0
-    with session.stage("reference", "Fitting every row", 3 + spares):
-        deployed = search.selected.moved(search.plan.m, context.rows)
-        answer, default, *flat = final_fits(context, deployed, spares)
+    with run.stage("reference", "Fitting every row", 3 + spares):
+        deployed = search.selected.moved(search.plan.m, run.rows)
+        answer, default, *flat = final_fits(run, deployed, spares)
 
-    with session.stage("worlds", "Refitting", config.n_worlds):
+    with run.stage("worlds", "Refitting", config.n_worlds):
         began, moved = time.perf_counter(), search.selected.moved(search.plan.m, refit_rows)
         on_units = sampler and (lambda values, rows, rng: sampler(values, fitted_rows[rows], rng))
-        refits = run_refits(context, moved, refit_rows, on_units)
+        refits = run_refits(run, moved, refit_rows, on_units)
         worlds = weigh_refits(
-            context.engine, answer.labels, refits, measured=sampler is not None, began=began
+            run.engine, answer.labels, refits, measured=sampler is not None, began=began
         )
 
-    with session.stage("consensus", "Checking the consensus"):
+    with run.stage("consensus", "Checking the consensus"):
         consensus = check_consensus(
-            context.engine,
+            run.engine,
             config,
             answer.labels,
             worlds.world_labels,
             deployed,
-            context.seed(Stream.CHECKS),
+            run.seed(Stream.CHECKS),
         )
 
-    with session.stage("null", "Calibrating", budget.most_calibration_fits(config)):
-        before = context.scored_fits
+    with run.stage("null", "Calibrating", budget.most_calibration_fits(config)):
         null = calibrate(searched, search)
 
-    with session.stage("backends", "Comparing engines"):
-        backends = compare_with_gpu(context, deployed, engine) if config.check_backends else None
+    with run.stage("backends", "Comparing engines"):
+        backends = compare_with_gpu(run, deployed, engine) if config.check_backends else None
 
-    fits = {
-        "search": search.n_fits,
-        "confirmation": confirmation.n_fits if confirmation else 0,
-        "reference": 2,
-        "map": len(flat),
-        "spare": spares,
-        "worlds": worlds.n_fits,
-        "null": context.scored_fits - before,
-    }
-    provenance = describe_run(context, table, engine, answer.neighbour_recall)
+    provenance = describe_run(run, table, engine, answer.neighbour_recall)
     owners = units.owners
     return Result(
         labels=answer.labels[owners],
@@ -208,8 +201,7 @@ def _run_method(
         consensus=replace(consensus, rows=fitted_rows[consensus.rows]),
         null=null,
         backends=backends,
-        flags=(),
-        provenance=provenance | {"stage_fits": fits, "total_fits": sum(fits.values())},
+        provenance=provenance,
         confirmation=confirmation,
         embedding=answer.embedding[owners],
         map=(flat[0] if flat else answer).embedding[owners],
@@ -230,15 +222,15 @@ def _identifiers(frame: Frame, ids: Any) -> Identifiers:
     )
 
 
-def _test_holdout(session: Session, result: Result, table: KeptTable) -> Result:
+def _test_holdout(run: Run, result: Result, table: KeptTable) -> Result:
     """Whether the rows suffice depends on the winner, and the run is worth keeping if not."""
     if table.held_out is None:
         return result
-    with session.stage("holdout", "Testing the hold-out"):
+    with run.stage("holdout", "Testing the hold-out"):
         try:
             return replace(
                 result,
-                holdout=evaluate_part(session.context.engine, result, table.matrix, table.held_out),
+                holdout=evaluate_part(run, result, table.matrix, table.held_out),
             )
         except TooFewTestRowsError as error:
             return replace(result, holdout_error=str(error))

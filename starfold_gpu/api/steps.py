@@ -7,20 +7,19 @@ import numpy as np
 
 import starfold_gpu.checks as checks
 from starfold_gpu.api.arguments import checked_config, checked_seed, checked_type
-from starfold_gpu.api.session import Means, Place, Session, open_session, workshop_for_units
+from starfold_gpu.api.runs import ExecutionOptions, Place, worker_for_units
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.errors import InputError
-from starfold_gpu.fitting.fits import Fit
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.ensemble.final_fits import fit_whole_table
+from starfold_gpu.method.ensemble.final_fits import WholeFit, fit_whole_table
 from starfold_gpu.method.execution import budget
-from starfold_gpu.method.execution.executor import Crew
-from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.execution.executor import Executor
+from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.copies import FAMILIES
 from starfold_gpu.method.nulls.recipes import Copy, Tables
-from starfold_gpu.method.search.search import SearchResult, run_search
-from starfold_gpu.method.search.second_look import choose_setting
+from starfold_gpu.method.search.search import Origin, SearchResult, run_search
+from starfold_gpu.method.search.second_look import look_again
 from starfold_gpu.method.seeds import Stream
 from starfold_gpu.tables.frames import as_frame
 from starfold_gpu.tables.kept import TableOptions, choose_columns, keep_rows
@@ -28,7 +27,7 @@ from starfold_gpu.tables.numeric import as_matrix
 
 
 @dataclass(frozen=True)
-class FitResult(Fit):
+class FitResult(WholeFit):
     """One fit of a table. Its arrays follow `kept_rows`, the rows with no missing value."""
 
     kept_rows: np.ndarray
@@ -38,7 +37,7 @@ def fit(
     x: Any,
     params: Params,
     *,
-    scaling: str = "standard",
+    scaling: str = Config.scaling,
     random_state: int = 0,
     engine: str = "auto",
     n_jobs: int | None = None,
@@ -49,33 +48,15 @@ def fit(
     checked_type("params", params, Params)
     table = keep_rows(x, scaling, **table_options)
     with open_engine(engine, n_jobs) as device:
-        workshop, units = workshop_for_units(device, table, config, random_state)
-        context = Context(Crew(workshop), config, random_state)
-        budget.check_fit_memory(device, context.matrix.shape, context.needs([params]))
-        (found,) = fit_whole_table(context, [(params, context.seed(Stream.FINAL_FIT))])
+        worker, units = worker_for_units(device, table, config, random_state)
+        run = Run(Executor(worker), config, random_state)
+        budget.check_fit_memory(device, run.matrix.shape, run.spec([params]))
+        (found,) = fit_whole_table(run, [(params, run.seed(Stream.FINAL_FIT))])
     owners = units.owners
     labels, strengths, embedding = (
         part[owners] for part in (found.labels, found.strengths, found.embedding)
     )
     return FitResult(labels, strengths, embedding, found.neighbour_recall, table.rows)
-
-
-def search_stage(session: Session, exploration_only: bool = False) -> SearchResult:
-    context, progress = session.context.for_search(), session.progress
-    most = budget.most_look_fits(context.config, exploration_only)
-
-    def look_again() -> None:
-        progress.title("Taking a second look")
-        progress.expect(most // 2)
-
-    with session.stage("search", "Searching", most):
-        if exploration_only:
-            found = run_search(context, context.config.copy_family, exploration_only=True)
-        else:
-            found = choose_setting(context, look_again)
-    if found.first_look:
-        progress.expect(-(most // 2))  # the stage has since counted what it took
-    return replace(found, origin=session.origin)
 
 
 def search(
@@ -92,16 +73,20 @@ def search(
 ) -> SearchResult:
     """Choose a setting as `recover` does, or from the fixed design alone if `exploration_only`."""
     config, random_state = checked_config(config), checked_seed(random_state)
-    table, means = (
+    table, execution = (
         keep_rows(x, config.scaling, **table_options),
-        Means(engine, n_jobs, checkpoint, client),
+        ExecutionOptions(engine, n_jobs, checkpoint, client),
     )
-    with means.open_engine() as device:
+    with execution.open_engine() as device:
         budget.check_run_memory(device if client is None else None, table.matrix.shape, config)
-        workshop, _ = workshop_for_units(device, table, config, random_state)
+        worker, _ = worker_for_units(device, table, config, random_state)
         most = budget.most_look_fits(config, exploration_only)
-        with open_session(workshop, config, random_state, means, most) as session:
-            return search_stage(session, exploration_only)
+        with execution.open_run(worker, config, random_state, most) as run:
+            run.progress.title("Searching")
+            searched = run.for_search()
+            found = run_search(searched, config.copy_family, exploration_only=exploration_only)
+            found = found if exploration_only else look_again(searched, found)
+            return replace(found, origin=Origin.of(run))
 
 
 def generate_null(

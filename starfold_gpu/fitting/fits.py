@@ -1,16 +1,18 @@
-"""Batches of fits: a layout, then its groups."""
+"""Batches of fits. A fit is a layout, a spanning tree for each `min_samples`, and their cuts."""
 
+import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.hdbscan.boruvka import SpanningTree
-from starfold_gpu.fitting.hdbscan.condensed_tree import by_size, cut_tree, sorted_edges
+from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE, Dendrogram, by_size
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.library_fits import fit_with_library
 from starfold_gpu.fitting.params import Params
@@ -19,28 +21,45 @@ from starfold_gpu.fitting.umap.fuzzy import smooth_knn_dist
 from starfold_gpu.fitting.umap.layout import lay_out, layout_bytes
 
 
-@dataclass(frozen=True)
-class Fit:
-    """One UMAP and HDBSCAN fit. Groups count from 0, the largest first; -1 is noise."""
+class Cut(NamedTuple):
+    """HDBSCAN's half of a setting."""
 
-    labels: np.ndarray
-    strengths: np.ndarray
-    embedding: np.ndarray
-    neighbour_recall: float  # 1 if the neighbours were exact
-
-    @property
-    def n_groups(self) -> int:
-        return int(self.labels.max()) + 1
+    min_samples: int
+    min_cluster_size: int
+    selection_method: str
 
 
-class FitJob(NamedTuple):
+class FitTask(NamedTuple):
     subset: int
     params: Params
     seed: int
+    more_cuts: tuple[Cut, ...] = ()  # of the same layout, beside the setting's own
+
+    @property
+    def cuts(self) -> tuple[Cut, ...]:
+        own = self.params
+        return Cut(own.min_samples, own.min_cluster_size, own.selection_method), *self.more_cuts
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One layout and its cuts. Groups count from 0, the largest first; -1 is noise."""
+
+    cuts: np.ndarray  # (cut, row) labels, the setting's own first
+    strengths: np.ndarray  # of that first cut. It and the embedding are empty unless asked for
+    embedding: np.ndarray
+    error: str = ""  # why the setting cannot be fitted to its rows, which are then all noise
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.cuts[0]
 
 
 class FitError(InputError):
     """A setting that cannot be fitted to its rows. No other error may count as a failed fit."""
+
+
+_NOT_KEPT = np.empty(0, np.float32)
 
 
 def fit_bytes(rows: int, components: int) -> int:
@@ -48,91 +67,106 @@ def fit_bytes(rows: int, components: int) -> int:
     return layout_bytes(rows, components) + rows * (12 * components + 64)
 
 
-def _refusal(params: Params, rows: int) -> FitError | None:
-    if rows < params.n_components + 2:
-        return FitError(
-            f"a layout with n_components={params.n_components} needs at least "
-            f"{params.n_components + 2} rows, and this fit has {rows}"
-        )
-    return None
-
-
-def succeeded(outcomes: Sequence[Fit | FitError]) -> list[Fit]:
-    for outcome in outcomes:
-        if isinstance(outcome, FitError):
-            raise outcome
-    return [outcome for outcome in outcomes if isinstance(outcome, Fit)]
-
-
-def _as_fit(
-    prepared: PreparedSubsets,
-    job: FitJob,
-    labels: np.ndarray,
-    strengths: np.ndarray,
-    layout: np.ndarray,
-) -> Fit:
-    twins, embedding = prepared.twins[job.subset], layout[:, : job.params.n_components].copy()
-    return Fit(by_size(labels[twins]), strengths[twins], embedding, prepared.recalls[job.subset])
-
-
-def _finish(prepared: PreparedSubsets, job: FitJob, tree: SpanningTree, layout: np.ndarray) -> Fit:
-    lows, highs, squared = sorted_edges(tree)
-    groups = cut_tree(
-        lows, highs, np.sqrt(squared), job.params.min_cluster_size, job.params.selection_method
+def _refused(task: FitTask, rows: int) -> Fit | None:
+    if rows >= (needed := task.params.n_components + 2):
+        return None
+    error = (
+        f"a layout with n_components={task.params.n_components} needs at least {needed} rows, "
+        f"and this fit has {rows}"
     )
-    return _as_fit(prepared, job, *groups, layout)
+    return Fit(np.full((len(task.cuts), rows), NOISE, np.int32), _NOT_KEPT, _NOT_KEPT, error)
+
+
+def _span(
+    engine: Engine, layouts: Any, cuts: Sequence[Sequence[Cut]]
+) -> list[dict[int, SpanningTree]]:
+    """For each layout, its spanning tree at each `min_samples` among its cuts."""
+    wanted = [sorted({cut.min_samples for cut in own}) for own in cuts]
+    trees: list[dict[int, SpanningTree]] = [{} for _ in cuts]
+    for turn in range(max(map(len, wanted))):
+        samples = [own[turn] if turn < len(own) else 1 for own in wanted]
+        for own, count, tree in zip(
+            trees, samples, spanning_trees(engine, layouts, samples), strict=True
+        ):
+            own[count] = tree
+    return trees
+
+
+def _cut(
+    task: FitTask,
+    twins: np.ndarray,
+    trees: dict[int, SpanningTree],
+    layout: np.ndarray | None,
+    first: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Fit:
+    """The host's part. `first` is a library's labels and strengths for the setting's own cut."""
+    dendrograms = {samples: Dendrogram.from_squared(tree) for samples, tree in trees.items()}
+    condense = functools.lru_cache(1)(lambda samples, size: dendrograms[samples].condense(size))
+    if first is None:
+        tree = condense(*task.cuts[0][:2])
+        own = tree.labels(task.params.selection_method)
+        first = own, tree.strengths(own)
+    more = (condense(samples, size).labels(method) for samples, size, method in task.more_cuts)
+    cuts = np.array([by_size(labels[twins]) for labels in (first[0], *more)])
+    if layout is None:
+        return Fit(cuts, _NOT_KEPT, _NOT_KEPT)
+    return Fit(cuts, first[1][twins], layout[:, : task.params.n_components].copy())
+
+
+def _start_library_fit(
+    engine: Engine, prepared: PreparedSubsets, keep_layout: bool, task: FitTask
+) -> Future[Fit]:
+    labels, strengths, layout = fit_with_library(engine, prepared, *task[:3])
+    (trees,) = _span(engine, layout.reshape(1, *layout.shape), [task.more_cuts])
+    kept = engine.download(layout) if keep_layout else None
+    first = engine.download(labels), engine.download(strengths)
+    return engine.on_host(_cut, task, prepared.twins[task.subset], trees, kept, first)
 
 
 def _start_batch(
-    engine: Engine, prepared: PreparedSubsets, batch: Sequence[FitJob], keep_layouts: bool
+    engine: Engine,
+    prepared: PreparedSubsets,
+    keep_layouts: bool,
+    on_done: Callable[[int], object] | None,
+    batch: Sequence[FitTask],
 ) -> list[Future[Fit]]:
     """Run the device's part, and leave the host to finish each fit."""
-    no_layout = np.empty((prepared.rows, 0), np.float32)
-    if library_fit := engine.library_fit:
-        made = (fit_with_library(engine, library_fit, prepared, *job) for job in batch)
-        return [
-            engine.on_host(
-                _as_fit,
-                prepared,
-                job,
-                *map(engine.download, groups),
-                engine.download(layout) if keep_layouts else no_layout,
-            )
-            for job, (*groups, layout) in zip(batch, made, strict=True)
+    if engine.library_fit:
+        started = [_start_library_fit(engine, prepared, keep_layouts, task) for task in batch]
+    else:
+        sources, settings, seeds, _ = map(list, zip(*batch, strict=True))
+        neighbours = [min(setting.n_neighbors, prepared.rows) - 1 for setting in settings]
+        memberships = smooth_knn_dist(engine, prepared.graphs, sources, neighbours)
+        layouts = lay_out(
+            engine, prepared.graphs, prepared.starts, prepared.seating, memberships, settings, seeds
+        )
+        trees = _span(engine, layouts, [task.cuts for task in batch])
+        kept = engine.download(layouts) if keep_layouts else [None] * len(batch)
+        started = [
+            engine.on_host(_cut, task, prepared.twins[task.subset], *own)
+            for task, *own in zip(batch, trees, kept, strict=True)
         ]
-    sources, settings, seeds = map(list, zip(*batch, strict=True))
-    reaches = [min(setting.n_neighbors, prepared.rows) - 1 for setting in settings]
-    memberships = smooth_knn_dist(engine, prepared.graphs, sources, reaches)
-    layouts = lay_out(
-        engine, prepared.graphs, prepared.starts, prepared.seating, memberships, settings, seeds
-    )
-    trees = spanning_trees(engine, layouts, [setting.min_samples for setting in settings])
-    kept = engine.download(layouts) if keep_layouts else [no_layout] * len(batch)
-    return [engine.on_host(_finish, prepared, *fit) for fit in zip(batch, trees, kept, strict=True)]
+    if on_done:
+        on_done(len(batch))
+    return started
 
 
 def run_fits(
     engine: Engine,
     prepared: PreparedSubsets,
-    jobs: Sequence[FitJob],
+    tasks: Sequence[FitTask],
     *,
     keep_layouts: bool = False,
-    on_done: Callable[[int], object] = int,
-) -> list[Fit | FitError]:
-    """One outcome per job. Unless `keep_layouts`, embeddings come back with no columns."""
-    rows = prepared.rows
-
-    def work(batch: Sequence[FitJob]) -> list[Future[Fit]]:
-        started = _start_batch(engine, prepared, batch, keep_layouts)
-        on_done(len(batch))
-        return started
-
+    on_done: Callable[[int], object] | None = None,
+) -> dict[FitTask, Fit]:
+    """`on_done` is told how many fits each batch has made."""
+    refused = {task: fit for task in tasks if (fit := _refused(task, prepared.rows))}
     # Widest first: batches then pad little, and threads finish on the short fits.
     possible = sorted(
-        (job for job in dict.fromkeys(jobs) if not _refusal(job.params, rows)),
-        key=lambda job: -job.params.n_components,
+        (task for task in dict.fromkeys(tasks) if task not in refused),
+        key=lambda task: -task.params.n_components,
     )
-    widest = max((job.params.n_components for job in possible), default=1)
-    futures = engine.in_batches(work, possible, fit_bytes(rows, widest))
-    fits = dict(zip(possible, futures, strict=True))
-    return [_refusal(job.params, rows) or fits[job].result() for job in jobs]
+    widest = max((task.params.n_components for task in possible), default=1)
+    work = partial(_start_batch, engine, prepared, keep_layouts, on_done)
+    futures = engine.in_batches(work, possible, fit_bytes(prepared.rows, widest))
+    return refused | {task: own.result() for task, own in zip(possible, futures, strict=True)}

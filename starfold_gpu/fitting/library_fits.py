@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from starfold_gpu.engines.engine import Engine, LibraryFit
+from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import F32, I64, f32, kernel, sqrt
 from starfold_gpu.fitting.neighbours.graph import Graphs
 from starfold_gpu.fitting.params import Params
@@ -33,13 +33,13 @@ def list_neighbours(
 
 def fit_with_library(
     engine: Engine,
-    library_fit: LibraryFit,
     prepared: PreparedSubsets,
     subset: int,
     params: Params,
     seed: int,
 ) -> tuple[Any, Any, Any]:
     """Labels, strengths and the layout, on the device."""
+    assert engine.library_fit
     shape = prepared.rows, min(params.n_neighbors, prepared.rows)
     neighbours = engine.empty(shape, np.int64), engine.empty(shape, np.float32)
     engine.launch(list_neighbours, (1, prepared.rows), prepared.graphs, subset, *neighbours)
@@ -51,4 +51,6 @@ def fit_with_library(
         "min_samples": min(params.min_samples, prepared.rows - 1),
         "cluster_selection_method": params.selection_method,
     }
-    return library_fit(prepared.scaled[subset : subset + 1], neighbours, umap | umap_curve, hdbscan)
+    return engine.library_fit(
+        prepared.scaled[subset : subset + 1], neighbours, umap | umap_curve, hdbscan
+    )

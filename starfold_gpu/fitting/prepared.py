@@ -45,6 +45,8 @@ class GraphSpec:
 
 @dataclass(frozen=True)
 class PreparedSubsets:
+    members: Any  # (subset, row): its rows in its table
+    held_out: Any  # (subset, held-out row), or None
     graphs: Graphs
     starts: Any  # (subset, row, component)
     seating: Seating
@@ -73,12 +75,12 @@ def _find_neighbours(engine: Engine, trees: Trees, wanted: list[Wanted]) -> floa
 
 
 def prepare(
-    engine: Engine, subsets: Subsets, needs: GraphSpec, held_out: Any = None
+    engine: Engine, subsets: Subsets, spec: GraphSpec, held_out: Any = None
 ) -> PreparedSubsets:
     """`held_out` (subset, row) lists further rows of each table whose voters are wanted."""
     (count, rows), columns = subsets.rows.shape, subsets.tables.shape[2]
-    graphs = empty_graphs(engine, count, rows, needs.reach(rows))
-    starts = engine.empty((count, rows, needs.n_components), np.float32)
+    graphs = empty_graphs(engine, count, rows, spec.reach(rows))
+    starts = engine.empty((count, rows, spec.n_components), np.float32)
     queries = 0 if held_out is None else held_out.shape[1]
     voters = engine.empty((count, queries, min(VOTERS, rows)), np.int64)
     kept = engine.empty((count, rows, columns), np.float32) if engine.library_fit else None
@@ -86,7 +88,7 @@ def prepare(
     def work(batch: Sequence[int]) -> list[tuple[np.ndarray, float]]:
         span = slice(batch[0], batch[-1] + 1)
         own, own_graphs = subsets.part(span), graphs.part(span)
-        scalers = fit_scalers(engine, own, needs.scaling)
+        scalers = fit_scalers(engine, own, spec.scaling)
         scaled = scale(engine, own, scalers)
         wanted = [Wanted(scaled, own_graphs.outgoing)]
         if queries:
@@ -107,8 +109,16 @@ def prepare(
         return [outcome for subset in batch for outcome in work([subset])]
 
     each = one_by_one if is_approximate(rows, columns) else work  # a descent stops in its own time
-    done = engine.in_batches(each, range(count), needs.working_bytes(rows, columns))
+    done = engine.in_batches(each, range(count), spec.working_bytes(rows, columns))
     twins, recalls = zip(*done, strict=True)
     return PreparedSubsets(
-        graphs, starts, seat_rows(engine, rows), voters, np.array(twins), recalls, kept
+        subsets.rows,
+        held_out,
+        graphs,
+        starts,
+        seat_rows(engine, rows),
+        voters,
+        np.array(twins),
+        recalls,
+        kept,
     )

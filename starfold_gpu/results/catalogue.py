@@ -1,20 +1,18 @@
 """A result as the two tables that an astronomer takes away: members and groups."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from starfold_gpu.method.validation.prediction import Prediction
+from starfold_gpu.results.record import Record
 from starfold_gpu.tables.kept import LeftOut
 from starfold_gpu.tables.periodic import into_turn
-
-if TYPE_CHECKING:
-    from starfold_gpu.results.result import Result
 
 _REASONS = np.array(["", *(reason.name.lower().replace("_", " ") for reason in list(LeftOut)[1:])])
 
 
-def describe(result: "Result") -> dict[str, Any]:
+def describe(result: Record) -> dict[str, Any]:
     """The verdict and the provenance, under keys that a FITS header takes."""
     provenance = result.provenance
     return {
@@ -40,13 +38,13 @@ def _column(values: np.ndarray, description: str, unit: str = "", gaps: bool = F
     return kind(values, description=description, unit=unit or None)
 
 
-def by_input_row(result: "Result", values: np.ndarray) -> np.ma.MaskedArray:
+def by_input_row(result: Record, values: np.ndarray) -> np.ma.MaskedArray:
     spread = np.ma.array(np.zeros(result.n_input_rows, values.dtype), mask=True)
     spread[result.kept_rows] = values
     return spread
 
 
-def _listing(result: "Result", columns: dict[str, Any], ids: dict[str, np.ma.MaskedArray]) -> Any:
+def _listing(result: Record, columns: dict[str, Any], ids: dict[str, np.ma.MaskedArray]) -> Any:
     """Identifiers come first, under their own name unless a column of ours has it."""
     from astropy.table import Table
 
@@ -60,9 +58,7 @@ def _listing(result: "Result", columns: dict[str, Any], ids: dict[str, np.ma.Mas
     return Table(theirs | ours, meta=describe(result), copy=False)
 
 
-def predicted_members(
-    result: "Result", found: Prediction, ids: dict[str, np.ma.MaskedArray]
-) -> Any:
+def predicted_members(result: Record, found: Prediction, ids: dict[str, np.ma.MaskedArray]) -> Any:
     columns = {
         "group": _column(
             np.ma.array(found.labels, mask=found.missing), "Group from 0; -1 is none", gaps=True
@@ -75,7 +71,7 @@ def predicted_members(
     return _listing(result, columns, ids)
 
 
-def members(result: "Result") -> Any:
+def members(result: Record) -> Any:
     kept = {
         "group": (result.labels, "Group from 0; -1 is noise"),
         "strength": (result.strengths, "How far inside its group the row lies"),
@@ -102,7 +98,7 @@ def members(result: "Result") -> Any:
     )
 
 
-def medians_with_bands(result: "Result") -> np.ndarray:
+def medians_with_bands(result: Record) -> np.ndarray:
     """(group, column, median and band), with angles back in the table's own turn."""
     values = np.dstack([result.worlds.property_median, result.worlds.property_band])
     if reading := result.reading:
@@ -114,7 +110,7 @@ def medians_with_bands(result: "Result") -> np.ndarray:
     return values
 
 
-def groups(result: "Result") -> Any:
+def groups(result: Record) -> Any:
     from astropy.table import Table
 
     worlds, names = result.worlds, result.column_names

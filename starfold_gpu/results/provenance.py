@@ -2,13 +2,14 @@
 
 import platform
 import sys
+import time
 from typing import Any
 
 import numpy as np
 
 from starfold_gpu.engines.diagnosis import installed_version
 from starfold_gpu.method.ensemble.refits import Sampler
-from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.tables.kept import KeptTable, LeftOut
 from starfold_gpu.version import __version__
@@ -41,24 +42,34 @@ def describe_measurement(errors: np.ndarray | None, sampler: Sampler | None) -> 
     return {"kind": "none"}
 
 
-def describe_run(context: Context, table: KeptTable, engine: str, recall: float) -> dict[str, Any]:
+def describe_cost(run: Run, began: float) -> dict[str, Any]:
+    """`fits_made` leaves out what a checkpoint held, and counts twice what had to be made twice."""
+    return {
+        "stage_seconds": run.stage_seconds | {"total": time.perf_counter() - began},
+        "stage_fits": run.stage_fits,
+        "total_fits": run.n_fits,
+        "fits_made": run.progress.fits,
+        "peak_rss_mb": peak_rss_mb(),
+    }
+
+
+def describe_run(run: Run, table: KeptTable, engine: str, recall: float) -> dict[str, Any]:
     held_out = int((table.left_out == LeftOut.HELD_OUT).sum())
-    return context.crew.describe() | {
+    return run.executor.describe() | {
         "starfold_version": __version__,
         "package": "starfold_gpu",
         "python": platform.python_version(),
         "platform": platform.platform(),
         "libraries": library_versions(),
         "engine_requested": engine,
-        "n_jobs": context.engine.n_jobs,
+        "n_jobs": run.engine.n_jobs,
         "n_jobs_forced_to_one_on_cuml": False,
-        "random_state": context.random_state,
-        "config": context.config.to_dict(),
+        "random_state": run.random_state,
+        "config": run.config.to_dict(),
         "n_input_rows": len(table.left_out) - held_out,
         "n_held_out_rows": held_out,
         "n_kept_rows": len(table.matrix),
         "n_features": table.matrix.shape[1],
         "input_fingerprint": fingerprint(table.matrix),
         "neighbours": {"search": "exact" if recall == 1 else "approximate", "recall": recall},
-        "peak_rss_mb": peak_rss_mb(),
     }

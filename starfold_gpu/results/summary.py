@@ -2,16 +2,14 @@
 
 import html
 import textwrap
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from starfold_gpu.method.validation.evaluation import Evaluation
 from starfold_gpu.method.validation.truth import LabelComparison
+from starfold_gpu.results.record import Record
 from starfold_gpu.results.verdict import FAMILY_WORDS
-
-if TYPE_CHECKING:
-    from starfold_gpu.results.result import Result
 
 LISTED_GROUPS = 15
 WIDTH = 96
@@ -68,13 +66,13 @@ def _ranged(value: float, interval: tuple[float, float]) -> str:
     return f"{value:.2f} ({interval[0]:.2f} to {interval[1]:.2f})"
 
 
-def marked(result: "Result") -> str:
+def marked(result: Record) -> str:
     """Groups that the evidence does not carry say so wherever they are shown."""
     marks = {"supported": "", "weak": "weakly supported ", "unsupported": "unsupported "}
     return f"{marks[result.verdict]}groups"
 
 
-def headline(result: "Result") -> str:
+def headline(result: Record) -> str:
     fewest, most = result.worlds.count_interval
     count = f"{result.n_groups:,} {marked(result)}" if result.n_groups else "No groups"
     return (
@@ -83,7 +81,7 @@ def headline(result: "Result") -> str:
     )
 
 
-def figures(result: "Result") -> list[Figure]:
+def figures(result: Record) -> list[Figure]:
     """The numbers to judge a run by: confirmed ones if it has them, else the search's."""
     search, confirmed = result.search, result.confirmation
     trial = search.winning_trial
@@ -155,7 +153,7 @@ def _truth_figures(truth: LabelComparison | None) -> list[Figure]:
     ]
 
 
-def _row_notes(result: "Result") -> list[str]:
+def _row_notes(result: Record) -> list[str]:
     provenance, notes = result.provenance, []
     if dropped := provenance["n_input_rows"] - provenance["n_kept_rows"]:
         notes.append(f"{dropped:,} incomplete rows were left out.")
@@ -170,7 +168,7 @@ def _row_notes(result: "Result") -> list[str]:
     return notes
 
 
-def notes(result: "Result") -> list[str]:
+def notes(result: Record) -> list[str]:
     """Findings of our own, then the flags; that on incomplete rows comes with their number."""
     found, test = _row_notes(result), result.holdout
     if first := result.search.first_look:
@@ -189,18 +187,18 @@ def notes(result: "Result") -> list[str]:
     return found + [FLAG_WORDS[flag] for flag in result.flags if flag != "rows_rejected_nonfinite"]
 
 
-def setting(result: "Result") -> str:
+def setting(result: Record) -> str:
     return ", ".join(
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in result.deployed_params.to_dict().items()
     )
 
 
-def largest_groups(result: "Result", count: int) -> np.ndarray:
+def largest_groups(result: Record, count: int) -> np.ndarray:
     return np.argsort(-result.group_sizes, kind="stable")[:count]
 
 
-def recurrence(result: "Result", group: int) -> str:
+def recurrence(result: Record, group: int) -> str:
     mean = result.worlds.group_recurrence[group]
     return (
         "never drawn"
@@ -209,7 +207,7 @@ def recurrence(result: "Result", group: int) -> str:
     )
 
 
-def _group_lines(result: "Result") -> list[str]:
+def _group_lines(result: Record) -> list[str]:
     sizes = result.group_sizes
     lines = [f"{'Group':>5} {'Rows':>10}  Recurrence (5% to 95% of refits)"] if len(sizes) else []
     for group in largest_groups(result, LISTED_GROUPS):
@@ -243,7 +241,7 @@ def _wrapped(text: str, indent: int = 2) -> str:
     return textwrap.fill(printable(text), WIDTH, subsequent_indent=" " * indent)
 
 
-def summary(result: "Result") -> str:
+def summary(result: Record) -> str:
     """The verdict, the numbers to judge the groups by, the groups, and each flag in plain words."""
     provenance = result.provenance
     classes = (
@@ -272,7 +270,7 @@ def summary(result: "Result") -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def notebook_view(result: "Result") -> str:
+def notebook_view(result: Record) -> str:
     rows = "".join(
         "<tr>"
         + "".join(f'<td style="text-align:left">{html.escape(cell)}</td>' for cell in figure)

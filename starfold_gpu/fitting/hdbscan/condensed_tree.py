@@ -1,17 +1,17 @@
 """From a spanning tree to HDBSCAN's groups. These steps are sequential, and run on the host."""
 
-import numba
+from typing import NamedTuple, Self
+
 import numpy as np
 
+from starfold_gpu.engines.host_code import host_function
 from starfold_gpu.fitting.hdbscan.boruvka import SpanningTree
 
 NOISE = -1
 SMALLEST_DISTANCE = 1e-30  # keeps the density of repeated points finite
 
-_compiled = numba.njit(nogil=True, cache=True, error_model="numpy")
 
-
-@_compiled
+@host_function
 def _merge(lows: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The dendrogram: the two nodes that each edge joins into node `n + edge`, and all sizes."""
     rows = len(lows) + 1
@@ -30,7 +30,7 @@ def _merge(lows: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return children, sizes
 
 
-@_compiled
+@host_function
 def _condense(
     children: np.ndarray, sizes: np.ndarray, densities: np.ndarray, min_size: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -61,7 +61,7 @@ def _condense(
     return parents[:count], stabilities[:count], peaks[:count], homes[:rows], exits[:rows]
 
 
-@_compiled
+@host_function
 def _select(parents: np.ndarray, stabilities: np.ndarray, leaves_only: bool) -> np.ndarray:
     """For each cluster, the selected one that holds it, or 0: the root is never a group."""
     best_below = np.zeros(len(parents))
@@ -87,18 +87,46 @@ def sorted_edges(tree: SpanningTree) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return ends >> 32, ends & 0xFFFFFFFF, tree.weights[order].astype(np.float64)
 
 
-def cut_tree(
-    lows: np.ndarray, highs: np.ndarray, distances: np.ndarray, min_size: int, method: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Labels, not yet consecutive, and float32 strengths from edges in rising order."""
-    densities = 1 / np.maximum(distances, SMALLEST_DISTANCE)
-    children, sizes = _merge(lows, highs)
-    parents, stabilities, peaks, homes, exits = _condense(
-        children, sizes, densities, min(min_size, len(sizes) + 1)
-    )
-    clusters = _select(parents, stabilities, method == "leaf")[homes]
-    peaks[0] = np.inf  # so that noise has no strength
-    return clusters - 1, np.minimum(exits / peaks[clusters], 1).astype(np.float32)
+class CondensedTree(NamedTuple):
+    """The clusters of at least some size. Cluster 0 is the root, and parents precede children."""
+
+    parents: np.ndarray
+    stabilities: np.ndarray
+    peaks: np.ndarray  # the highest density in each cluster
+    homes: np.ndarray  # by row: the last cluster that holds it
+    exits: np.ndarray  # and the density at which it leaves
+
+    def labels(self, method: str) -> np.ndarray:
+        """By row, its selected cluster less one, so that noise is -1. They are not consecutive."""
+        return _select(self.parents, self.stabilities, method == "leaf")[self.homes] - 1
+
+    def strengths(self, labels: np.ndarray) -> np.ndarray:
+        """A row's density as a share of its cluster's peak, and 0 for noise."""
+        peaks = np.append(self.peaks[1:], np.inf)
+        return np.minimum(self.exits / peaks[labels], 1).astype(np.float32)
+
+
+class Dendrogram(NamedTuple):
+    """Single linkage: edge `i` joins two nodes into node `rows + i`. Rows are the first nodes."""
+
+    children: np.ndarray
+    sizes: np.ndarray  # by node
+    densities: np.ndarray  # by edge: 1 over its length
+
+    @classmethod
+    def from_edges(cls, lows: np.ndarray, highs: np.ndarray, distances: np.ndarray) -> Self:
+        """From a spanning tree's edges in rising order."""
+        children, sizes = _merge(lows, highs)
+        return cls(children, sizes, 1 / np.maximum(distances, SMALLEST_DISTANCE))
+
+    @classmethod
+    def from_squared(cls, tree: SpanningTree) -> Self:
+        """From a tree whose weights are squared distances."""
+        lows, highs, squared = sorted_edges(tree)
+        return cls.from_edges(lows, highs, np.sqrt(squared))
+
+    def condense(self, min_size: int) -> CondensedTree:
+        return CondensedTree(*_condense(*self, min(min_size, len(self.sizes) + 1)))
 
 
 def by_size(labels: np.ndarray) -> np.ndarray:

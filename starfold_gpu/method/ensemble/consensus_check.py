@@ -26,7 +26,7 @@ from starfold_gpu.engines.language import (
     where,
 )
 from starfold_gpu.fitting.hdbscan.boruvka import Forest, boruvka_mst
-from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE, by_size, cut_tree, sorted_edges
+from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE, Dendrogram, by_size, sorted_edges
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.primitives.arithmetic import INFINITY, NO_KEY, make_key
 from starfold_gpu.method.config import CONSENSUS_BYTES_PER_PAIR, Config
@@ -101,7 +101,7 @@ def pick_cores(
 
 
 @kernel(lanes=STRIP)
-def scan_foreign(
+def nearest_in_matrix(
     _: int,
     first: int,
     distances: Annotated[F32, "row padded"],
@@ -154,11 +154,11 @@ def _cluster(engine: Engine, distances: Any, params: Params) -> np.ndarray:
     engine.launch(pick_cores, (1, rows), ascending, params.min_cluster_size, cores)
 
     def search(forest: Forest) -> None:
-        engine.launch(scan_foreign, (1, padded), distances, cores, forest)
+        engine.launch(nearest_in_matrix, (1, padded), distances, cores, forest)
 
     (tree,) = boruvka_mst(engine, (1, rows), search)
-    labels, _ = cut_tree(*sorted_edges(tree), params.min_cluster_size, params.selection_method)
-    return by_size(labels)
+    condensed = Dendrogram.from_edges(*sorted_edges(tree)).condense(params.min_cluster_size)
+    return by_size(condensed.labels(params.selection_method))
 
 
 def check_consensus(

@@ -16,7 +16,7 @@ from starfold_gpu.method.ensemble.support import (
     ClusterComposition,
     Overlaps,
     count_overlaps,
-    find_make_up,
+    find_composition,
     multiply_out,
     unresolved_and_own_support,
 )
@@ -48,8 +48,8 @@ class WorldEvidence:
     world_errors: tuple[str, ...]
     n_fits: int
     seconds: float
-    make_up: ClusterComposition | None = None
-    # In place of `make_up`, in a run by the CPU Starfold.
+    composition: ClusterComposition | None = None
+    # In place of `composition`, in a run by the CPU Starfold.
     saved_support: np.ndarray | None = None
 
     def __repr__(self) -> str:
@@ -58,8 +58,8 @@ class WorldEvidence:
 
     def sparse_support(self, rows: Any = slice(None)) -> Any:
         """The support of some rows, by default all, as a SciPy `csr_array` with no NaN."""
-        if self.make_up is not None:
-            return multiply_out(self.make_up, self.world_labels[:, rows], self.count_reference)
+        if self.composition is not None:
+            return multiply_out(self.composition, self.world_labels[:, rows], self.count_reference)
         from scipy.sparse import csr_array
 
         return csr_array(np.nan_to_num(self.support[rows]))
@@ -129,8 +129,8 @@ def weigh_refits(
 ) -> WorldEvidence:
     groups, world_labels = int(labels.max()) + 1, _label_matrix(refits, len(labels))
     overlaps = [count_overlaps(refit.labels, labels[refit.rows]) for refit in refits]
-    make_up = find_make_up(overlaps)
-    unresolved, own_support = unresolved_and_own_support(engine, labels, world_labels, make_up)
+    composition = find_composition(overlaps)
+    unresolved, own_support = unresolved_and_own_support(engine, labels, world_labels, composition)
     matches = [_best_matches(*pair, groups) for pair in zip(refits, overlaps, strict=True)]
     jaccard, medians = (np.array(part) for part in zip(*matches, strict=True))
     counts = np.array([len(refit.medians) for refit in refits], world_labels.dtype)
@@ -155,5 +155,5 @@ def weigh_refits(
         world_errors=tuple(refit.error for refit in refits),
         n_fits=len(refits),
         seconds=time.perf_counter() - began,
-        make_up=make_up,
+        composition=composition,
     )

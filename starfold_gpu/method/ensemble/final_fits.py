@@ -2,61 +2,78 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.fitting.fits import Fit, FitJob, run_fits, succeeded
+from starfold_gpu.fitting.fits import FitError
 from starfold_gpu.fitting.params import Params, default_params
-from starfold_gpu.fitting.prepared import GraphSpec, prepare
-from starfold_gpu.fitting.primitives.scaling import subsets_of
-from starfold_gpu.method.execution.run import Context
-from starfold_gpu.method.execution.worker import Workshop
+from starfold_gpu.fitting.prepared import PreparedSubsets
+from starfold_gpu.method.execution.fit_jobs import FitJob, FitRequest, Fitted, Subset
+from starfold_gpu.method.execution.run import Run
+from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.scoring.agreement import compare
 from starfold_gpu.method.seeds import Stream
-from starfold_gpu.method.units import first_identical
 
 # After a second look. Its groups are large and often thin, and about one layout in ten tears one.
 SPARE_FITS = 2
 
 
-class WholeFit(NamedTuple):
-    params: Params
-    seed: int
-    needs: GraphSpec
+@dataclass(frozen=True)
+class WholeFit:
+    """One UMAP and HDBSCAN fit. Groups count from 0, the largest first; -1 is noise."""
+
+    labels: np.ndarray
+    strengths: np.ndarray
+    embedding: np.ndarray
+    neighbour_recall: float  # 1 if the neighbours were exact
+
+    @property
+    def n_groups(self) -> int:
+        return int(self.labels.max()) + 1
 
 
-def fit_every_row(workshop: Workshop, jobs: Sequence[WholeFit]) -> list[Fit]:
-    workshop.make_room()
-    engine, tables = workshop.engine, workshop.tables
-    whole = subsets_of(engine, tables.root, [np.arange(len(tables.matrix))])
-    prepared, fits = prepare(engine, whole, jobs[0].needs), [FitJob(0, *job[:2]) for job in jobs]
-    if prepared.recalls[0] < 1:  # an approximate search can miss a row's repeats
-        prepared = replace(prepared, twins=first_identical(tables.matrix)[None])
-    return succeeded(run_fits(engine, prepared, fits, keep_layouts=True, on_done=workshop.on_fits))
+@dataclass(frozen=True)
+class WholeFitJob(FitJob[WholeFit]):
+    request: FitRequest
+
+    outcome, keeps_layouts = WholeFit, True
+
+    @property
+    def fits(self) -> list[FitRequest]:
+        return [self.request]
+
+    @classmethod
+    def summarise(
+        cls, worker: Worker, prepared: PreparedSubsets, done: Sequence[tuple[Self, Fitted]]
+    ) -> list[WholeFit]:
+        fits = [(fit, prepared.recalls[subset]) for _, ((subset,), (fit,)) in done]
+        if errors := [fit.error for fit, _ in fits if fit.error]:
+            raise FitError(errors[0])
+        return [WholeFit(fit.labels, fit.strengths, fit.embedding, recall) for fit, recall in fits]
 
 
-def fit_whole_table(context: Context, fits: Sequence[tuple[Params, int]]) -> list[Fit]:
+def fit_whole_table(run: Run, fits: Sequence[tuple[Params, int]]) -> list[WholeFit]:
     """One fit for each pair of a setting and a seed."""
-    needs = context.needs([params for params, _ in fits])
-    jobs = [WholeFit(params, seed, needs) for params, seed in fits]
-    return context.do(fit_every_row, Fit, jobs, 1)  # one batch, so that they share their graph
+    spec = run.spec([params for params, _ in fits])
+    jobs = [WholeFitJob(spec, FitRequest(Subset(run.table), *fit)) for fit in fits]
+    return run.executor.map(jobs, 1)  # one batch, so that they share their graph
 
 
-def most_typical(engine: Engine, fits: Sequence[Fit]) -> Fit:
+def most_typical(engine: Engine, fits: Sequence[WholeFit]) -> WholeFit:
     """The fit that agrees best with them all, and of equals the first."""
     labels = np.array([fit.labels for fit in fits])
     totals = [math.fsum(own.product for own in compare(engine, labels, one)) for one in labels]
     return fits[totals.index(max(totals))]
 
 
-def final_fits(context: Context, deployed: Params, spares: int) -> list[Fit]:
+def final_fits(run: Run, deployed: Params, spares: int) -> list[WholeFit]:
     """The answer, the defaults' and, unless the answer's layout is one, a map."""
     flat = [replace(deployed, n_components=2)] if deployed.n_components != 2 else []
     settings = [deployed, default_params(), *flat, *[deployed] * spares]
-    seeded = [(params, context.seed(Stream.FINAL_FIT, i)) for i, params in enumerate(settings)]
-    first, defaults, *rest = fit_whole_table(context, seeded)
+    seeded = [(params, run.seed(Stream.FINAL_FIT, i)) for i, params in enumerate(settings)]
+    first, defaults, *rest = fit_whole_table(run, seeded)
     maps, rivals = rest[: len(flat)], rest[len(flat) :]
-    return [most_typical(context.engine, [first, *rivals]) if rivals else first, defaults, *maps]
+    return [most_typical(run.engine, [first, *rivals]) if rivals else first, defaults, *maps]

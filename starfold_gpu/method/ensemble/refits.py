@@ -2,31 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 
 from starfold_gpu.errors import InputError
-from starfold_gpu.fitting.fits import Fit, FitError, FitJob, run_fits
+from starfold_gpu.fitting.fits import Fit
 from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.fitting.prepared import GraphSpec, prepare
-from starfold_gpu.fitting.primitives.scaling import subsets_of
-from starfold_gpu.method.execution.executor import cut
-from starfold_gpu.method.execution.run import Context
-from starfold_gpu.method.execution.worker import Workshop
+from starfold_gpu.fitting.prepared import PreparedSubsets
+from starfold_gpu.method.execution.executor import batched
+from starfold_gpu.method.execution.fit_jobs import FitJob, FitRequest, Fitted, Subset
+from starfold_gpu.method.execution.run import Run
+from starfold_gpu.method.execution.worker import Worker
+from starfold_gpu.method.nulls.recipes import Given, Sample
 from starfold_gpu.method.seeds import Stream, draw_rows
 
 # (values of the drawn rows, their indices among the kept rows, a generator) -> new values
 Sampler = Callable[[np.ndarray, np.ndarray, np.random.Generator], Any]
-
-
-class RefitJob(NamedTuple):
-    rows: np.ndarray
-    measured: np.ndarray | None  # new values for those rows
-    params: Params
-    seed: int
-    needs: GraphSpec
 
 
 @dataclass(frozen=True)
@@ -60,18 +53,6 @@ def _measured(sampler: Sampler, values: np.ndarray, rows: np.ndarray, generator:
     return measured
 
 
-def draw_world(
-    context: Context, world: int, params: Params, size: int, sampler: Sampler | None
-) -> RefitJob:
-    generator = np.random.default_rng(context.seed(Stream.REFIT_ROWS, world))
-    rows = draw_rows(generator, context.rows, size)
-    measured = (
-        None if sampler is None else _measured(sampler, context.matrix[rows], rows, generator)
-    )
-    seed = context.seed(Stream.REFIT, world)
-    return RefitJob(rows.astype(np.int32), measured, params, seed, context.needs([params]))
-
-
 def cluster_medians(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Column medians (cluster, column), for clusters numbered from 0 with no gaps."""
     counts = np.bincount(labels - NOISE)
@@ -87,44 +68,53 @@ def cluster_medians(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return medians + 0.0
 
 
-def _summarise(matrix: np.ndarray, job: RefitJob, outcome: Fit | FitError) -> Refit:
-    failed = isinstance(outcome, FitError)
-    labels = outcome.labels if isinstance(outcome, Fit) else np.full(len(job.rows), NOISE, np.int32)
-    medians = cluster_medians(matrix[job.rows] if job.measured is None else job.measured, labels)
-    return Refit(job.rows, labels, medians, job.seed, f"FitError: {outcome}" if failed else "")
+@dataclass(frozen=True)
+class RefitJob(FitJob[Refit]):
+    request: FitRequest
+    drawn: Sample  # from a table of `table_rows`. With errors, the request has their new values
+    table_rows: int
 
+    outcome = Refit
 
-def _bytes_each(needs: GraphSpec, rows: int, columns: int) -> int:
-    return needs.kept_bytes(rows) + 16 * rows * columns
+    @property
+    def fits(self) -> list[FitRequest]:
+        return [self.request]
 
+    def _describe(self, values: np.ndarray, fit: Fit) -> Refit:
+        rows = self.drawn.of(self.table_rows).astype(np.int32)
+        medians = cluster_medians(values[rows] if self.request.subset.rows else values, fit.labels)
+        error = fit.error and f"FitError: {fit.error}"
+        return Refit(rows, fit.labels, medians, self.request.seed, error)
 
-def refit(workshop: Workshop, jobs: Sequence[RefitJob]) -> list[Refit]:
-    engine, matrix, first = workshop.engine, workshop.tables.matrix, jobs[0]
-
-    def work(group: Sequence[RefitJob]) -> list[Refit]:
-        if first.measured is None:
-            subsets = subsets_of(engine, workshop.tables.root, [job.rows for job in group])
-        else:
-            tables = engine.upload([job.measured for job in group], np.float64)
-            subsets = subsets_of(engine, tables, [np.arange(len(first.rows))] * len(group))
-        fits = [FitJob(subset, job.params, job.seed) for subset, job in enumerate(group)]
-        prepared = prepare(engine, subsets, first.needs)
-        outcomes = zip(
-            group, run_fits(engine, prepared, fits, on_done=workshop.on_fits), strict=True
-        )
-        return [
-            done.result() for done in [engine.on_host(_summarise, matrix, *o) for o in outcomes]
+    @classmethod
+    def summarise(
+        cls, worker: Worker, prepared: PreparedSubsets, done: Sequence[tuple[Self, Fitted]]
+    ) -> list[Refit]:
+        started = [
+            worker.engine.on_host(job._describe, worker.tables.on_host(job.subsets[0].table), fit)
+            for job, (_, (fit,)) in done
         ]
-
-    workshop.make_room()
-    return engine.in_groups(work, jobs, _bytes_each(first.needs, len(first.rows), matrix.shape[1]))
+        return [refit.result() for refit in started]
 
 
-def run_refits(context: Context, params: Params, size: int, sampler: Sampler | None) -> list[Refit]:
+def draw_world(
+    run: Run, world: int, params: Params, size: int, sampler: Sampler | None
+) -> RefitJob:
+    drawn = Sample(size, run.seed(Stream.REFIT_ROWS, world))
+    subset = Subset(run.table, drawn)
+    if sampler:  # it goes on with the generator that drew the rows, as in the CPU Starfold
+        rows = draw_rows(generator := np.random.default_rng(drawn.seed), run.rows, size)
+        subset = Subset((Given(_measured(sampler, run.matrix[rows], rows, generator)),))
+    request = FitRequest(subset, params, run.seed(Stream.REFIT, world))
+    return RefitJob(run.spec([params]), request, drawn, run.rows)
+
+
+def run_refits(run: Run, params: Params, size: int, sampler: Sampler | None) -> list[Refit]:
     """Refits of `size` rows each. The sampler is called in order, from the caller's thread."""
-    bytes_each = _bytes_each(context.needs([params]), size, context.matrix.shape[1])
+    bytes_each = run.spec([params]).kept_bytes(size) + 16 * size * run.matrix.shape[1]
     refits = []
-    for worlds in cut(range(context.config.n_worlds), context.crew.capacity(bytes_each)):
-        jobs = [draw_world(context, world, params, size, sampler) for world in worlds]
-        refits += context.do(refit, Refit, jobs, size)
+    for worlds in batched(range(run.config.n_worlds), run.executor.capacity(bytes_each)):
+        refits += run.executor.map(
+            [draw_world(run, w, params, size, sampler) for w in worlds], size
+        )
     return refits

@@ -1,8 +1,8 @@
 """How each row's refit clusters fall on the emitted groups.
 
-The support of a row is the mean make-up of the clusters that it was in. It is held as those two
-factors, the refits' labels and their clusters' make-up: the product has a number for every row and
-group, and even its zeros vanish if one refit merges many groups.
+The support of a row is the mean composition of the clusters that it was in. It is held as those
+two factors, the refits' labels and their clusters' composition: the product has a number for every
+row and group, and even its zeros vanish if one refit merges many groups.
 """
 
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class ClusterComposition:
     shares: np.ndarray
 
 
-def find_make_up(overlaps: Sequence[Overlaps]) -> ClusterComposition:
+def find_composition(overlaps: Sequence[Overlaps]) -> ClusterComposition:
     firsts = np.cumsum([0, *(cells.clusters[-1] + 1 for cells in overlaps[:-1])], dtype=np.int64)
     keys, shares = [], []
     for first, (clusters, groups, counts) in zip(firsts, overlaps, strict=True):
@@ -82,14 +82,14 @@ def average_shares(
 
 
 def unresolved_and_own_support(
-    engine: Engine, labels: np.ndarray, world_labels: np.ndarray, make_up: ClusterComposition
+    engine: Engine, labels: np.ndarray, world_labels: np.ndarray, composition: ClusterComposition
 ) -> tuple[np.ndarray, np.ndarray]:
     """NaN for a row that no refit drew, and for the own support of noise."""
 
     def work(_: Any) -> Any:
         means = engine.empty((2, len(labels)), np.float32)
         both = [engine.upload(part, np.int32) for part in (world_labels, labels)]
-        cells = [engine.upload(part, part.dtype) for part in vars(make_up).values()]
+        cells = [engine.upload(part, part.dtype) for part in vars(composition).values()]
         engine.launch(average_shares, means.shape, *both, *cells, means)
         return [engine.download(means)]
 
@@ -98,15 +98,15 @@ def unresolved_and_own_support(
     return means[0], means[1]
 
 
-def multiply_out(make_up: ClusterComposition, world_labels: np.ndarray, groups: int) -> Any:
+def multiply_out(composition: ClusterComposition, world_labels: np.ndarray, groups: int) -> Any:
     """The support as a SciPy `csr_array` (row, group). A row that no refit drew is empty."""
     from scipy.sparse import csr_array
 
-    cluster, column = make_up.keys >> 32, make_up.keys & 0xFFFFFFFF
+    cluster, column = composition.keys >> 32, composition.keys & 0xFFFFFFFF
     clusters = int(cluster.max(initial=0)) + 1
-    shares = csr_array((make_up.shares, (cluster, column)), shape=(clusters, groups + 1))[:, 1:]
+    shares = csr_array((composition.shares, (cluster, column)), shape=(clusters, groups + 1))[:, 1:]
     rows, worlds = np.nonzero(world_labels.T >= 0)
-    visits = rows, make_up.first_cluster[worlds] + world_labels[worlds, rows]
+    visits = rows, composition.first_cluster[worlds] + world_labels[worlds, rows]
     totals = csr_array((np.ones(len(rows)), visits), (world_labels.shape[1], clusters)) @ shares
     totals.data /= np.repeat((world_labels != ABSENT).sum(axis=0), np.diff(totals.indptr))
     return totals.astype(np.float32)

@@ -43,22 +43,22 @@ def most_calibration_fits(config: Config) -> int:
     return each * (config.n_null_max * len(config.null_families) + bool(config.null_families))
 
 
-def fit_memory(needs: GraphSpec, rows: int, columns: int, kept: int = 1) -> int:
+def fit_memory(spec: GraphSpec, rows: int, columns: int, kept: int = 1) -> int:
     """For a fit, while `kept` subsets of that size stay prepared."""
-    working = max(needs.working_bytes(rows, columns), fit_bytes(rows, needs.n_components))
-    return kept * needs.kept_bytes(rows) + working + 8 * rows * columns
+    working = max(spec.working_bytes(rows, columns), fit_bytes(rows, spec.n_components))
+    return kept * spec.kept_bytes(rows) + working + 8 * rows * columns
 
 
 def estimate_run(shape: Shape, config: Config) -> Estimate:
     rows, columns = shape
-    needs = GraphSpec(config.scaling, config.space.n_neighbors[1], config.space.n_components[1])
+    spec = GraphSpec(config.scaling, config.space.n_neighbors[1], config.space.n_components[1])
     searched = round(min(config.search_rows or rows, rows) * config.resample_fraction)
     scored = most_look_fits(config) + most_confirmation_fits(config) + most_calibration_fits(config)
     fits = ((scored, searched), (3, rows), (config.n_worlds, round(rows * config.world_fraction)))
-    searching = fit_memory(needs, searched, columns, 3 * config.n_resamples)
+    searching = fit_memory(spec, searched, columns, 3 * config.n_resamples)
     return Estimate(
         most_fits=sum(count for count, _ in fits),
-        engine_bytes=max(searching, fit_memory(needs, rows, columns)),
+        engine_bytes=max(searching, fit_memory(spec, rows, columns)),
         host_bytes=rows * (32 * columns + 16 * config.n_worlds + 100),
         cpu_seconds=sum(
             n * size * (count_epochs(size) * EPOCH_SECONDS + ROW_SECONDS) for n, size in fits
@@ -98,11 +98,9 @@ def check_run_memory(engine: Engine | None, shape: Shape, config: Config) -> Non
         _refuse_beyond(on_engine, rows, engine.free_bytes(), engine.memory_name, remedy)
 
 
-def check_fit_memory(engine: Engine, shape: Shape, needs: GraphSpec) -> None:
+def check_fit_memory(engine: Engine, shape: Shape, spec: GraphSpec) -> None:
     (rows, columns), free = shape, engine.free_bytes()
-    _refuse_beyond(
-        lambda size: fit_memory(needs, size, columns), rows, free, engine.memory_name, ""
-    )
+    _refuse_beyond(lambda size: fit_memory(spec, size, columns), rows, free, engine.memory_name, "")
 
 
 def announce(estimate: Estimate, engine: Engine, remote: bool) -> str:

@@ -10,41 +10,49 @@ import os
 import typing
 import uuid
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from starfold_gpu.atomic import replacing
 from starfold_gpu.errors import InputError
+from starfold_gpu.method.execution.worker import Job
 
 FORMAT = "starfold-gpu-checkpoint-1"
 IDENTITY, LOCK = "identity.json", "writer.lock"
-BATCH, UNFINISHED = "batch-{}.npz", "unfinished-{}.tmp"
+BATCH, UNFINISHED = "batch-{}.npz", ".starfold-*"
 
 
-def job_key(job: tuple[Any, ...]) -> str:
-    digest = hashlib.sha256(type(job).__name__.encode())
-    for part in job:
-        is_array = isinstance(part, np.ndarray)
-        digest.update(np.ascontiguousarray(part).data if is_array else repr(part).encode())
-    return digest.hexdigest()[:32]
+def _key(job: Job[Any]) -> str:
+    return hashlib.sha256(repr(job).encode()).hexdigest()[:32]
 
 
-class Journal:
-    """In memory. Outcomes are dataclasses of arrays, text, numbers and tuples of numbers."""
+class JobCache:
+    """In memory."""
 
     durable = False
 
     def __init__(self) -> None:
         self._outcomes: dict[str, Any] = {}
+        self._fits: set[int] = set()  # hashes, as a request may hold a whole table
 
-    def find(self, key: str, kind: type) -> Any | None:
-        return self._outcomes.get(key)
+    @property
+    def n_fits(self) -> int:
+        """The distinct fits that jobs have asked for, whoever made them and whenever."""
+        return len(self._fits)
 
-    def add(self, outcomes: Mapping[str, Any]) -> None:
-        self._outcomes.update(outcomes)
+    def missing(self, jobs: Sequence[Job[Any]]) -> list[Job[Any]]:
+        self._fits.update(hash(fit) for job in jobs for fit in job.fits)
+        return [job for job in dict.fromkeys(jobs) if self.find(job) is None]
+
+    def find(self, job: Job[Any]) -> Any:
+        return self._outcomes.get(_key(job))
+
+    def add(self, jobs: Sequence[Job[Any]], outcomes: Sequence[Any]) -> None:
+        self._outcomes.update(zip(map(_key, jobs), outcomes, strict=True))
 
 
 def _restored(hint: Any, array: np.ndarray) -> Any:
@@ -63,21 +71,15 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _write_whole(path: Path, write: Callable[[BinaryIO], object]) -> None:
-    unfinished = path.with_name(UNFINISHED.format(uuid.uuid4().hex))
     try:
-        with unfinished.open("wb") as file:
+        with replacing(path) as staging, staging.open("wb") as file:
             write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
     except OSError as error:
         message = f"cannot add to the checkpoint in {path.parent}: {error.strerror or error}"
         raise OSError(f"{message}. What it holds is safe, and the same call resumes") from error
-    finally:
-        unfinished.unlink(missing_ok=True)
 
 
-class Checkpoint(Journal):
+class Checkpoint(JobCache):
     durable = True
 
     def __init__(self, folder: Path) -> None:
@@ -87,19 +89,20 @@ class Checkpoint(Journal):
             with _reading(path), zipfile.ZipFile(path) as batch:
                 self._homes |= {name.partition("/")[0]: path for name in batch.namelist()}
 
-    def find(self, key: str, kind: type) -> Any | None:
-        if key not in self._outcomes and (path := self._homes.get(key)):
+    def find(self, job: Job[Any]) -> Any:
+        if (key := _key(job)) not in self._outcomes and (path := self._homes.get(key)):
             with _reading(path), np.load(path, allow_pickle=False) as batch:
-                hints = typing.get_type_hints(kind).items()
+                hints = typing.get_type_hints(job.outcome).items()
                 fields = {name: _restored(hint, batch[f"{key}/{name}"]) for name, hint in hints}
-            self._outcomes[key] = kind(**fields)
-        return super().find(key, kind)
+            self._outcomes[key] = job.outcome(**fields)
+        return self._outcomes.get(key)
 
-    def add(self, outcomes: Mapping[str, Any]) -> None:
-        arrays = {f"{k}/{name}": v for k in outcomes for name, v in vars(outcomes[k]).items()}
+    def add(self, jobs: Sequence[Job[Any]], outcomes: Sequence[Any]) -> None:
+        pairs = zip(map(_key, jobs), outcomes, strict=True)
+        arrays = {f"{key}/{name}": v for key, own in pairs for name, v in vars(own).items()}
         path = self._folder / BATCH.format(uuid.uuid4().hex)
         _write_whole(path, lambda file: np.savez(file, **arrays))
-        super().add(outcomes)
+        super().add(jobs, outcomes)
 
 
 def _check_identity(folder: Path, identity: dict[str, Any]) -> None:
@@ -125,7 +128,7 @@ def _remove(folder: Path, *patterns: str) -> None:
 
 
 @contextmanager
-def open_checkpoint(place: str | os.PathLike[str], identity: dict[str, Any]) -> Iterator[Journal]:
+def open_checkpoint(place: str | os.PathLike[str], identity: dict[str, Any]) -> Iterator[JobCache]:
     """The system holds the lock, so it ends with its process, however that ends."""
     from filelock import FileLock, Timeout
 
@@ -138,7 +141,7 @@ def open_checkpoint(place: str | os.PathLike[str], identity: dict[str, Any]) -> 
         raise InputError(f"another run is writing to the checkpoint in {folder}") from None
     try:
         _check_identity(folder, identity)
-        _remove(folder, UNFINISHED.format("*"))
+        _remove(folder, UNFINISHED)
         yield Checkpoint(folder)
     finally:
         lock.release()

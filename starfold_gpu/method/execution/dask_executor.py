@@ -3,8 +3,7 @@
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +11,9 @@ from distributed import Client, WorkerPlugin, as_completed, get_worker
 
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.errors import InputError, InputTypeError
-from starfold_gpu.method.execution.executor import Crew, Finished, Task, cut
-from starfold_gpu.method.execution.worker import Workshop
+from starfold_gpu.method.execution.cache import JobCache
+from starfold_gpu.method.execution.executor import Executor, batched
+from starfold_gpu.method.execution.worker import Job, Outcome, Worker
 from starfold_gpu.version import __version__
 
 ROWS_PER_TASK = 2_000_000  # enough to fill a GPU, and little to lose with a worker
@@ -24,101 +24,98 @@ class _Report(NamedTuple):
     outcomes: Sequence[Any]
     fits: int
     seconds: float
-    worker: str
+    address: str
     engine: str
 
 
-class _Outpost(WorkerPlugin):
+class _TablePlugin(WorkerPlugin):
     """Dask hands a plugin once to each worker, also to those that join or restart later."""
 
     def __init__(self, matrix: np.ndarray, engine: str, n_jobs: int | None) -> None:
         self._matrix, self._engine, self._n_jobs = matrix, engine, n_jobs
         self._version = __version__
-        self._workshop: Workshop | None = None
+        self._worker: Worker | None = None
 
     def setup(self, worker: Any) -> None:
         self._lock = threading.Lock()  # one task has the whole engine
 
     def teardown(self, worker: Any) -> None:
-        if self._workshop:
-            self._workshop.engine.close(wait=False)
+        if self._worker:
+            self._worker.engine.close(wait=False)
 
-    def do(self, task: Task, jobs: Sequence[Any], worker: Any) -> _Report:
+    def do(self, jobs: Sequence[Job[Any]], host: Any) -> _Report:
         if self._version != __version__:
             raise InputError(f"a worker has starfold_gpu {__version__}, not {self._version}")
         with self._lock:
             began, fits = time.perf_counter(), list[int]()
-            if self._workshop is None:
-                engine = open_engine(self._engine, self._n_jobs or worker.state.nthreads)
-                self._workshop = Workshop(engine, self._matrix)
-            self._workshop.on_fits = fits.append
-            outcomes, name = task(self._workshop, jobs), self._workshop.engine.name
-            return _Report(outcomes, sum(fits), time.perf_counter() - began, worker.address, name)
+            if self._worker is None:
+                engine = open_engine(self._engine, self._n_jobs or host.state.nthreads)
+                self._worker = Worker(engine, self._matrix)
+            self._worker.on_fits = fits.append
+            outcomes, name = jobs[0].run(self._worker, jobs), self._worker.engine.name
+            return _Report(outcomes, sum(fits), time.perf_counter() - began, host.address, name)
 
 
-class _Errand:
+class _Task:
     """An opaque callable, so that Dask does not search the jobs for tasks of its own."""
 
-    def __init__(self, outpost: str, task: Task, jobs: Sequence[Any]) -> None:
-        self._outpost, self._task, self._jobs = outpost, task, jobs
+    def __init__(self, plugin: str, jobs: Sequence[Job[Any]]) -> None:
+        self._plugin, self._jobs = plugin, jobs
 
     def __call__(self) -> _Report:
-        worker: Any = get_worker()
-        return worker.plugins[self._outpost].do(self._task, self._jobs, worker)
+        host: Any = get_worker()
+        return host.plugins[self._plugin].do(self._jobs, host)
 
 
-class DaskCrew(Crew):
-    def __init__(self, workshop: Workshop, client: Client, outpost: str) -> None:
-        super().__init__(workshop)
-        self._client, self._outpost = client, outpost
+class DaskExecutor(Executor):
+    """Its workers hold the table until `close`."""
+
+    def __init__(
+        self, worker: Worker, cache: JobCache, client: Any, engine: str, n_jobs: int | None
+    ) -> None:
+        if not isinstance(client, Client):
+            kind = type(client).__name__
+            raise InputTypeError(f"client must be a dask.distributed Client, not {kind}")
+        super().__init__(worker, cache)
+        self._client, self._plugin = client, f"starfold-{uuid.uuid4().hex}"
         self._engines: dict[str, str] = {}
         self._seconds = {"working": 0.0, "waiting": 0.0, "overhead": 0.0}
+        client.register_plugin(_TablePlugin(worker.tables.matrix, engine, n_jobs), self._plugin)
 
-    def run(
-        self, task: Task, jobs: Sequence[Any], rows_each: int, saved: bool
-    ) -> Iterator[Finished]:
-        share = -(-len(jobs) // (TASKS_PER_WORKER * self._workers()))
-        began, busy = time.perf_counter(), dict[str, float]()
+    def close(self) -> None:
+        self._client.unregister_worker_plugin(self._plugin)
+
+    def map(self, jobs: Sequence[Job[Outcome]], rows_each: int) -> list[Outcome]:
+        new, began, busy = self.cache.missing(jobs), time.perf_counter(), dict[str, float]()
+        share = -(-len(new) // (TASKS_PER_WORKER * self._workers()))
         futures = {
-            self._client.submit(_Errand(self._outpost, task, batch), key=uuid.uuid4().hex): batch
-            for batch in cut(jobs, max(1, min(share, ROWS_PER_TASK // rows_each)))
+            self._client.submit(_Task(self._plugin, batch), key=uuid.uuid4().hex): batch
+            for batch in batched(new, max(1, min(share, ROWS_PER_TASK // rows_each)))
         }
         try:
             for future in as_completed(futures, loop=self._client.loop):
                 report = future.result()
-                busy[report.worker] = busy.get(report.worker, 0.0) + report.seconds
-                self._engines[report.worker] = report.engine
-                self.workshop.on_fits(report.fits)
-                yield futures[future], report.outcomes
+                busy[report.address] = busy.get(report.address, 0.0) + report.seconds
+                self._engines[report.address] = report.engine
+                self.cache.add(futures[future], report.outcomes)
+                if self.worker.on_fits:
+                    self.worker.on_fits(report.fits)
         finally:
             for future in futures:
                 future.release()
         waited = time.perf_counter() - began
         self._seconds["working"] += sum(busy.values())
         self._seconds["waiting"] += waited
-        self._seconds["overhead"] += waited - max(busy.values())
+        self._seconds["overhead"] += waited - max(busy.values(), default=0)
+        return [self.cache.find(job) for job in jobs]
 
     def capacity(self, bytes_each: int) -> int:
         return max(super().capacity(bytes_each), self._workers())
 
     def describe(self) -> dict[str, Any]:
-        engines = "+".join(sorted(set(self._engines.values()))) or self.workshop.engine.name
+        engines = "+".join(sorted(set(self._engines.values()))) or self.worker.engine.name
         dask = {"workers": len(self._engines), "seconds": self._seconds}
         return {"engine_resolved": engines, "dask": dask}
 
     def _workers(self) -> int:
         return max(1, len(self._client.nthreads()))
-
-
-@contextmanager
-def dask_crew(workshop: Workshop, client: Any, engine: str, n_jobs: int | None) -> Iterator[Crew]:
-    if not isinstance(client, Client):
-        raise InputTypeError(
-            f"client must be a dask.distributed Client, not {type(client).__name__}"
-        )
-    name = f"starfold-{uuid.uuid4().hex}"
-    client.register_plugin(_Outpost(workshop.tables.matrix, engine, n_jobs), name=name)
-    try:
-        yield DaskCrew(workshop, client, name)
-    finally:
-        client.unregister_worker_plugin(name)

@@ -1,36 +1,37 @@
-"""Who does the jobs: this process's own workshop, or Dask workers that each have one."""
+"""Who does the jobs. An executor remembers outcomes, and hands new jobs to its workers."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
-from starfold_gpu.method.execution.worker import Workshop
+from starfold_gpu.method.execution.cache import JobCache
+from starfold_gpu.method.execution.worker import Job, Outcome, Worker
 
-# From a workshop and some jobs to their outcomes. It must be importable, as workers get its name.
-Task = Callable[[Workshop, Sequence[Any]], Sequence[Any]]
-Finished = tuple[Sequence[Any], Sequence[Any]]  # some jobs, and their outcomes
-
-
-def cut(jobs: Sequence[Any], size: int) -> list[Sequence[Any]]:
-    return [jobs[first : first + size] for first in range(0, len(jobs), size)]
+Item = TypeVar("Item")
 
 
-class Crew:
+def batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+class Executor:
     """This process alone."""
 
-    def __init__(self, workshop: Workshop) -> None:
-        self.workshop = workshop
+    def __init__(self, worker: Worker, cache: JobCache | None = None) -> None:
+        self.worker, self.cache = worker, cache or JobCache()
 
-    def run(
-        self, task: Task, jobs: Sequence[Any], rows_each: int, saved: bool
-    ) -> Iterator[Finished]:
-        """If outcomes are being `saved`, they come in batches as small as keep the engine busy."""
-        for batch in cut(jobs, self.workshop.engine.stride(rows_each) if saved else len(jobs)):
-            yield batch, task(self.workshop, batch)
+    def map(self, jobs: Sequence[Job[Outcome]], rows_each: int) -> list[Outcome]:
+        """The outcomes of jobs of one kind, each of which works through about so many rows."""
+        new = self.cache.missing(jobs)
+        # To lose little in a crash, a checkpoint takes the smallest batches that fill the engine.
+        size = self.worker.engine.stride(rows_each) if self.cache.durable else len(new)
+        for batch in batched(new, max(size, 1)):
+            self.cache.add(batch, batch[0].run(self.worker, batch))
+        return [self.cache.find(job) for job in jobs]
 
     def capacity(self, bytes_each: int) -> int:
         """How many jobs of this size to have in hand at once."""
-        return self.workshop.engine.capacity(bytes_each)
+        return self.worker.engine.capacity(bytes_each)
 
     def describe(self) -> dict[str, Any]:
         """For the provenance."""
-        return {"engine_resolved": self.workshop.engine.name}
+        return {"engine_resolved": self.worker.engine.name}

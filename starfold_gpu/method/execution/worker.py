@@ -1,92 +1,39 @@
-"""One engine with one table: the place where jobs are done, here or on a worker.
+"""One engine with one table: the place where jobs are done, in this process or a Dask worker."""
 
-A *job* is a small value that fixes its outcome bit for bit, so it can be done anywhere, in any
-company, and remembered.
-"""
-
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.fitting.params import Params
-from starfold_gpu.fitting.prepared import GraphSpec
-from starfold_gpu.method.nulls.recipes import Resident, TableRecipe, Tables
-from starfold_gpu.method.scoring.plans import make_plan
-from starfold_gpu.method.scoring.score import Score
-from starfold_gpu.method.scoring.scorer import Request, Scorer
+from starfold_gpu.method.nulls.recipes import Resident, Tables
+
+Outcome = TypeVar("Outcome")
 
 
-class Resampling(NamedTuple):
-    """Where a setting is scored: a table, and the plan of its subsets."""
-
-    lineage: TableRecipe
-    n_resamples: int
-    fraction: float
-    seed: int
-
-
-class ScoreJob(NamedTuple):
-    arena: Resampling
-    params: Params
-    fits: int
-    needs: GraphSpec
-
-
-class _Ready(NamedTuple):
-    arenas: Sequence[Resampling]
-    needs: GraphSpec
-    scorer: Scorer
-
-
-class Workshop:
+class Worker:
     def __init__(
         self, engine: Engine, matrix: np.ndarray, resident: Resident | None = None
     ) -> None:
         self.engine, self.tables = engine, Tables(engine, matrix, resident)
-        self.on_fits: Callable[[int], object] = int
-        self._ready: list[_Ready] = []
+        self.on_fits: Callable[[int], object] | None = None
+        self.kept: list[Any] = []  # what jobs have left on the device for those that follow
 
-    def make_room(self) -> None:
-        """Free the graphs that were kept for further scores."""
-        self._ready.clear()
 
-    def score(self, jobs: Sequence[ScoreJob]) -> list[Score]:
-        """Jobs on tables of one size, with the same `fits` and `needs`."""
-        needs, scores = jobs[0].needs, dict[ScoreJob, Score]()
+class Job(ABC, Generic[Outcome]):
+    """A small frozen dataclass that fixes its outcome bit for bit.
 
-        def run(ready: _Ready) -> None:
-            if own := [job for job in jobs if job.arena in ready.arenas and job not in scores]:
-                requests = [Request(ready.arenas.index(j.arena), j.params, j.fits) for j in own]
-                scores.update(zip(own, ready.scorer.score(requests, self.on_fits), strict=True))
+    So it can be done anywhere and in any company, and be remembered by its `repr`.
+    """
 
-        def prepare_and_run(arenas: Sequence[Resampling]) -> Sequence[Resampling]:
-            # A search goes back and forth between two arenas, so a lone one may stay.
-            earlier = [ready for ready in self._ready[-1:] if len(ready.arenas) == 1]
-            self.make_room()
-            ready = self._prepare(arenas, needs)
-            run(ready)
-            self._ready = [*earlier, ready]
-            return arenas
+    outcome: ClassVar[type]  # a dataclass of arrays, text, numbers and tuples of numbers
 
-        self._ready = [ready for ready in self._ready if ready.needs == needs]
-        try:
-            for index in range(len(self._ready)):
-                run(self._ready[index])
-        except MemoryError:  # what is left is prepared again below, in smaller groups
-            self.make_room()
-        arenas = list(dict.fromkeys(job.arena for job in jobs if job not in scores))
-        rows, columns = self.tables.rows(jobs[0].arena.lineage), self.tables.matrix.shape[1]
-        kept = needs.kept_bytes(round(jobs[0].arena.fraction * rows))
-        bytes_each = jobs[0].arena.n_resamples * kept + 8 * rows * columns
-        self.engine.in_groups(prepare_and_run, arenas, bytes_each)
-        return [scores[job] for job in jobs]
+    @property
+    def fits(self) -> Sequence[Any]:
+        """The fits that it asks for."""
+        return ()
 
-    def _prepare(self, arenas: Sequence[Resampling], needs: GraphSpec) -> _Ready:
-        lineages = list(dict.fromkeys(arena.lineage for arena in arenas))
-        sources = [lineages.index(arena.lineage) for arena in arenas]
-        rows = self.tables.rows(lineages[0])
-        plans = [make_plan(rows, a.n_resamples, a.fraction, a.seed) for a in arenas]
-        scorer = Scorer(self.engine, self.tables.stacked(lineages), sources, plans, needs)
-        return _Ready(arenas, needs, scorer)
+    @classmethod
+    @abstractmethod
+    def run(cls, worker: Worker, jobs: Sequence[Self]) -> Sequence[Outcome]: ...

@@ -1,6 +1,7 @@
-"""The tables of a run: the user's, and those derived from it, each named by how it was made."""
+"""The tables of a run: the user's, and those derived from it, each named by its recipe."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import F64, I32, kernel
+from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.method.nulls.copies import Copier
 from starfold_gpu.method.seeds import draw_rows
 
@@ -20,12 +22,28 @@ class Copy(NamedTuple):
 
 
 class Sample(NamedTuple):
-    rows: int
+    """A seeded draw of some rows."""
+
+    size: int
     seed: int
+
+    def of(self, rows: int) -> np.ndarray:
+        return draw_rows(self.seed, rows, self.size)
+
+
+@dataclass(frozen=True)
+class Given:
+    """Other values in the table's place, known by their fingerprint."""
+
+    matrix: np.ndarray = field(repr=False, compare=False)
+    digest: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "digest", fingerprint(self.matrix))
 
 
 # The steps that lead from the user's table to another. They are all that a worker needs.
-TableRecipe = tuple[Copy | Sample, ...]
+TableRecipe = tuple[Copy | Sample | Given, ...]
 
 
 class Resident(NamedTuple):
@@ -48,7 +66,7 @@ def take_rows(
 
 
 class Tables:
-    """Builds any lineage's table on the device, with shape (1, row, column)."""
+    """Builds any recipe's table on the device, with shape (1, row, column)."""
 
     def __init__(
         self, engine: Engine, matrix: np.ndarray, resident: Resident | None = None
@@ -63,26 +81,43 @@ class Tables:
             return array if whole else self._take(array, self._resident.rows)
         return self._engine.upload(self.matrix[None], np.float64)
 
-    def rows(self, lineage: TableRecipe) -> int:
-        return min([len(self.matrix), *(s.rows for s in lineage if isinstance(s, Sample))])
+    def rows(self, recipe: TableRecipe) -> int:
+        match recipe:
+            case (*_, Sample(size, _)):
+                return size
+            case (*_, Given(matrix)):
+                return len(matrix)
+        return self.rows(recipe[:-1]) if recipe else len(self.matrix)
 
-    def on_device(self, lineage: TableRecipe) -> Any:
-        if not lineage:
-            return self.root
-        parent, step = lineage[:-1], lineage[-1]
-        if isinstance(step, Sample):
-            rows = draw_rows(step.seed, self.rows(parent), step.rows)
-            return self._take(self.on_device(parent), rows)
-        return self._copier(parent, step.family).draw(step.seed)
+    def on_device(self, recipe: TableRecipe) -> Any:
+        parent = recipe[:-1]
+        match recipe:
+            case (*_, Sample() as sample):
+                return self._take(self.on_device(parent), sample.of(self.rows(parent)))
+            case (*_, Copy(family, seed)):
+                return self._copier(parent, family).draw(seed)
+            case (*_, Given(matrix)):
+                return self._engine.upload(matrix[None], np.float64)
+        return self.root
 
-    def stacked(self, lineages: Sequence[TableRecipe]) -> Any:
+    def on_host(self, recipe: TableRecipe) -> np.ndarray:
+        match recipe:
+            case (*_, Sample() as sample):
+                return self.on_host(recipe[:-1])[sample.of(self.rows(recipe[:-1]))]
+            case (*_, Copy()):
+                return self._engine.download(self.on_device(recipe))[0]
+            case (*_, Given(matrix)):
+                return matrix
+        return self.matrix
+
+    def stacked(self, recipes: Sequence[TableRecipe]) -> Any:
         """Tables of one size, along the first axis."""
-        if len(lineages) == 1:
-            return self.on_device(lineages[0])
-        shape = len(lineages), self.rows(lineages[0]), self.matrix.shape[1]
+        if len(recipes) == 1:
+            return self.on_device(recipes[0])
+        shape = len(recipes), self.rows(recipes[0]), self.matrix.shape[1]
         stack = self._engine.empty(shape, np.float64)
-        for index, lineage in enumerate(lineages):
-            self._engine.copy(stack[index : index + 1], self.on_device(lineage))
+        for index, recipe in enumerate(recipes):
+            self._engine.copy(stack[index : index + 1], self.on_device(recipe))
         return stack
 
     def _take(self, source: Any, rows: np.ndarray) -> Any:
@@ -91,17 +126,9 @@ class Tables:
         engine.launch(take_rows, (1, len(rows)), source, engine.upload(rows, np.int32), target)
         return target
 
-    def _on_host(self, lineage: TableRecipe) -> np.ndarray:
-        if not lineage:
-            return self.matrix
-        parent, step = lineage[:-1], lineage[-1]
-        if isinstance(step, Sample):
-            return self._on_host(parent)[draw_rows(step.seed, self.rows(parent), step.rows)]
-        return self._engine.download(self.on_device(lineage))[0]
-
     def _copier(self, parent: TableRecipe, family: str) -> Copier:
         copier = self._copiers.pop((parent, family), None) or Copier(
-            self._engine, self._on_host(parent), self.on_device(parent), family
+            self._engine, self.on_host(parent), self.on_device(parent), family
         )
         self._copiers[parent, family] = copier
         if len(self._copiers) > KEPT_COPIERS:

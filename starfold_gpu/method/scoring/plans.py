@@ -1,11 +1,13 @@
 """The subsets on which a setting is scored."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from starfold_gpu.errors import InputError
-from starfold_gpu.method.seeds import Stream, derive_seed, draw_rows
+from starfold_gpu.method.nulls.recipes import Sample
+from starfold_gpu.method.seeds import Stream, derive_seed
 
 FEWEST_FIT_ROWS = 3
 
@@ -34,14 +36,16 @@ def subset_size(rows: int, fraction: float, name: str) -> int:
     return size
 
 
+def draws(rows: int, n_resamples: int, fraction: float, seed: int) -> list[tuple[Sample, int]]:
+    """Each subset of a plan, and the seed of its fits."""
+    size = subset_size(rows, fraction, "resample_fraction")
+    seeds = partial(derive_seed, seed)
+    return [
+        (Sample(size, seeds(Stream.SUBSET_ROWS, r)), seeds(Stream.SUBSET_FIT, r))
+        for r in range(n_resamples)
+    ]
+
+
 def make_plan(rows: int, n_resamples: int, fraction: float, seed: int) -> ResamplePlan:
-    size, numbers = subset_size(rows, fraction, "resample_fraction"), range(n_resamples)
-    return ResamplePlan(
-        n=rows,
-        fraction=fraction,
-        seed=seed,
-        indices=tuple(
-            draw_rows(derive_seed(seed, Stream.SUBSET_ROWS, r), rows, size) for r in numbers
-        ),
-        seeds=tuple(derive_seed(seed, Stream.SUBSET_FIT, r) for r in numbers),
-    )
+    samples, seeds = zip(*draws(rows, n_resamples, fraction, seed), strict=True)
+    return ResamplePlan(rows, fraction, seed, tuple(sample.of(rows) for sample in samples), seeds)

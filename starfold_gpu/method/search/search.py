@@ -1,16 +1,17 @@
 """The search: run the trials, then let a fresh plan and fresh copies choose among the best."""
 
-import itertools
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from starfold_gpu.fitting.fits import FitError
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.execution.run import Run
+from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.plans import ResamplePlan, make_plan
 from starfold_gpu.method.scoring.score import GAP, Objective, Score, gap
+from starfold_gpu.method.search.score_jobs import resamplings, score_settings
 from starfold_gpu.method.search.trials import TrialRecord, Trials
 from starfold_gpu.method.seeds import Stream
 
@@ -36,6 +37,10 @@ class Origin:
     fingerprint: str  # of the rows that stand for the units
     random_state: int
     config: dict[str, Any]
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(fingerprint(run.matrix), run.random_state, run.config.to_dict())
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,20 +92,16 @@ def _candidate(trial: TrialRecord, own: Score, *on_copies: Score) -> Candidate:
     )
 
 
-def _rescore(
-    context: Context, family: str | None, trials: Trials, objective: Objective
-) -> list[Candidate]:
+def _rescore(run: Run, family: str | None, trials: Trials, objective: Objective) -> list[Candidate]:
     """The candidates, best first on a fresh plan."""
-    best = trials.best_first()[: context.config.n_rescore]
+    best = trials.best_first()[: run.config.n_rescore]
     chosen = [trials.records[number] for number in sorted({0, *(trial.number for trial in best)})]
-    seeds = [context.seed(Stream.FRESH_COPY, copy) for copy in range(context.config.n_null_rescore)]
+    seeds = [run.seed(Stream.FRESH_COPY, copy) for copy in range(run.config.n_null_rescore)]
     copies = [Copy(family, seed) for seed in seeds] if family else []
-    arenas, settings = (
-        context.arenas(context.seed(Stream.FRESH_PLAN), copies),
-        [t.params for t in chosen],
-    )
-    scores = context.score(itertools.product(arenas, settings), context.needs(settings))
-    fresh = [(trial, [scores[arena, trial.params] for arena in arenas]) for trial in chosen]
+    plans = resamplings(run, run.seed(Stream.FRESH_PLAN), copies)
+    settings = [trial.params for trial in chosen]
+    scores = score_settings(run, plans, settings, run.spec(settings))
+    fresh = [(trial, [scores[plan, trial.params] for plan in plans]) for trial in chosen]
     fresh.sort(key=lambda pair: (-objective.value(*pair[1]), -objective.tie_break(pair[0].params)))
     return [_candidate(trial, *own) for trial, own in fresh]
 
@@ -110,16 +111,16 @@ def _unrescored(trial: TrialRecord) -> Candidate:
 
 
 def run_search(
-    context: Context,
+    run: Run,
     family: str | None,
     objective: Objective = GAP,
     *,
     exploration_only: bool = False,
 ) -> SearchResult:
     """One search, against copies of one family."""
-    began, before, config = time.perf_counter(), context.scored_fits, context.config
-    runner = Trials(context, family, objective)
-    runner.explore()
+    began, before, config = time.perf_counter(), run.n_fits, run.config
+    runner = Trials(run, family, objective)
+    runner.finish(dict(enumerate(runner.design.settings)), "exploration")
     if not exploration_only:
         runner.converge()
         runner.complete_pruned()
@@ -131,7 +132,7 @@ def run_search(
         ranked = [_unrescored(complete[0]), _unrescored(trials[0])]
         stop_reason = "exploration_only"
     else:
-        ranked = _rescore(context, family, runner, objective)
+        ranked = _rescore(run, family, runner, objective)
         stop_reason = "patience" if len(trials) < config.n_trials else "budget"
     winner, default = ranked[0], next(c for c in ranked if c.trial_number == 0)
     pairs = zip(winner.fresh_pair_scores, default.fresh_pair_scores, strict=False)
@@ -152,10 +153,8 @@ def run_search(
         n_completed=len(complete),
         n_pruned=len(runner.best_first("pruned")),
         n_completed_after_prune=sum(trial.phase == "completion" for trial in trials),
-        n_fits=context.scored_fits - before,
+        n_fits=run.n_fits - before,
         seconds=time.perf_counter() - began,
-        plan=make_plan(
-            context.rows, config.n_resamples, config.resample_fraction, context.random_state
-        ),
+        plan=make_plan(run.rows, config.n_resamples, config.resample_fraction, run.random_state),
         family=family,
     )

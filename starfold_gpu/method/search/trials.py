@@ -9,11 +9,12 @@ from statistics import median
 
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec
-from starfold_gpu.method.execution.run import Context
-from starfold_gpu.method.execution.worker import Resampling
+from starfold_gpu.method.execution.executor import batched
+from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.plans import subset_size
 from starfold_gpu.method.scoring.score import LEADING_FITS, Objective, Score, gap
+from starfold_gpu.method.search.score_jobs import Resampling, ScoreJob, resamplings
 from starfold_gpu.method.seeds import Stream
 from starfold_gpu.method.space import broad_points, design, params_at
 
@@ -41,34 +42,34 @@ class TrialRecord:
     phase: str
 
 
-def search_arenas(context: Context, families: Sequence[str | None]) -> list[Resampling]:
+def search_plans(run: Run, families: Sequence[str | None]) -> list[Resampling]:
     """The search's plan on the table, then on its one fixed copy of each family."""
-    copies = [Copy(family, context.seed(Stream.SEARCH_COPY)) for family in families if family]
-    return context.arenas(context.random_state, copies)
+    copies = [Copy(family, run.seed(Stream.SEARCH_COPY)) for family in families if family]
+    return resamplings(run, run.random_state, copies)
 
 
 class Design:
     """The space as it is for one table, and the trials that every search starts with."""
 
-    def __init__(self, context: Context) -> None:
-        config = context.config
-        fit_rows = subset_size(context.rows, config.resample_fraction, "resample_fraction")
-        self.axes = config.space.axes(context.rows, fit_rows)
+    def __init__(self, run: Run) -> None:
+        config = run.config
+        fit_rows = subset_size(run.rows, config.resample_fraction, "resample_fraction")
+        self.axes = config.space.axes(run.rows, fit_rows)
         self.methods = config.space.selection_method
-        trials = design(self.axes, self.methods, config.n_explore, context.random_state)
+        trials = design(self.axes, self.methods, config.n_explore, run.random_state)
         self.points, self.settings = zip(*trials, strict=True)
-        self.broad_axes = config.space.broad_axes(context.rows, fit_rows)
+        self.broad_axes = config.space.broad_axes(run.rows, fit_rows)
         self.broad_points = broad_points(self.broad_axes, self.methods, fit_rows)
         most = self.axes["n_neighbors"].high, self.axes["n_components"].high
-        self.needs = GraphSpec(config.scaling, *most)
+        self.spec = GraphSpec(config.scaling, *most)
 
 
 class Trials:
     """Scores trials on the search's plan, on the table and on its one fixed copy."""
 
-    def __init__(self, context: Context, family: str | None, objective: Objective) -> None:
-        self._context, self._config, self._objective = context, context.config, objective
-        self._arenas, self._design = search_arenas(context, [family]), Design(context)
+    def __init__(self, run: Run, family: str | None, objective: Objective) -> None:
+        self._run, self._config, self._objective = run, run.config, objective
+        self._plans, self.design = search_plans(run, [family]), Design(run)
         self._records: dict[int, TrialRecord] = {}
         self._values: dict[int, float] = {}  # of the objective
         self._leading: dict[int, float] = {}  # of complete trials
@@ -84,24 +85,21 @@ class Trials:
             found, key=lambda t: (-self._values[t.number], -self._objective.tie_break(t.params))
         )
 
-    def explore(self) -> None:
-        self._finish(dict(enumerate(self._design.settings)), "exploration")
-
     def converge(self) -> None:
         from starfold_gpu.method.search.proposals import (
             Proposer,  # Optuna loads after the first fits
         )
 
-        axes = self._design.broad_axes if self._objective.broad else self._design.axes
-        proposer = Proposer(axes, self._design.methods, self._context.random_state)
-        for point, record in zip(self._design.points, self.records, strict=True):
+        axes = self.design.broad_axes if self._objective.broad else self.design.axes
+        proposer = Proposer(axes, self.design.methods, self._run.random_state)
+        for point, record in zip(self.design.points, self.records, strict=True):
             proposer.add(point, record.state, self._values[record.number])
-        for point in self._design.broad_points if self._objective.broad else ():
+        for point in self.design.broad_points if self._objective.broad else ():
             proposer.enqueue(point)
-        for first in range(len(self._design.points), self._config.n_trials, WAVE):
+        for first in range(len(self.design.points), self._config.n_trials, WAVE):
             numbers = range(first, min(first + WAVE, self._config.n_trials))
             wave = {number: params_at(proposer.ask()) for number in numbers}
-            self._finish(self._survivors(wave), "convergence")
+            self.finish(self._survivors(wave), "convergence")
             for number in numbers:
                 proposer.tell(number, self._records[number].state, self._values[number])
             if any(map(self._out_of_patience, numbers)):
@@ -112,7 +110,7 @@ class Trials:
         bar = self._best_until(len(self._records))
         hopeful = [trial for trial in self.best_first("pruned") if self._values[trial.number] > bar]
         chosen = hopeful[: self._config.n_complete_pruned]
-        self._finish({trial.number: trial.params for trial in chosen}, "completion")
+        self.finish({trial.number: trial.params for trial in chosen}, "completion")
 
     def _out_of_patience(self, number: int) -> bool:
         earlier = number - self._config.patience
@@ -138,20 +136,24 @@ class Trials:
         if not (self._config.prune and self._leading):
             return wave
         bar = median(self._leading.values())
-        pairs = [(self._arenas[0], params) for params in wave.values()]
+        spec, table = self.design.spec, self._plans[0]
+        jobs = [ScoreJob(spec, table, params, LEADING_FITS) for params in wave.values()]
         with self._timing(wave):
-            partials = self._context.score(pairs, self._design.needs, LEADING_FITS)
-        for number, partial in zip(wave, map(partials.__getitem__, pairs), strict=True):
+            partials = self._run.executor.map(jobs, LEADING_FITS * self._run.rows)
+        for number, partial in zip(wave, partials, strict=True):
             if not partial.error and self._objective.value(partial) < bar:
                 self._record(number, wave[number], "convergence", partial, pruned=True)
         return {number: params for number, params in wave.items() if number not in self._records}
 
-    def _finish(self, trials: dict[int, Params], phase: str) -> None:
-        pairs = [(arena, params) for params in trials.values() for arena in self._arenas]
+    def finish(self, trials: dict[int, Params], phase: str) -> None:
+        """Score trials in full, on the table and the copy."""
+        spec, plans = self.design.spec, self._plans
+        jobs = [ScoreJob(spec, plan, params) for params in trials.values() for plan in plans]
         with self._timing(trials):
-            scores = self._context.score(pairs, self._design.needs)
-        for number, params in trials.items():
-            own, *on_copy = (scores[arena, params] for arena in self._arenas)
+            scores = self._run.executor.map(jobs, self._config.n_resamples * self._run.rows)
+        for (number, params), (own, *on_copy) in zip(
+            trials.items(), batched(scores, len(plans)), strict=True
+        ):
             self._record(number, params, phase, own, *on_copy)
             if not own.error:
                 self._leading[number] = self._objective.value(own.leading)

@@ -6,10 +6,9 @@ from statistics import fmean
 
 import numpy as np
 
-from starfold_gpu.fitting.fits import Fit
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.method.ensemble.final_fits import fit_whole_table
-from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.ensemble.final_fits import WholeFit, fit_whole_table
+from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.scoring.agreement import compare
 from starfold_gpu.method.seeds import Stream
 
@@ -34,16 +33,16 @@ class BackendAgreement:
     gpu_seconds: float | None = None
 
 
-def _timed_fits(context: Context, params: Params, count: int) -> tuple[list[Fit], float]:
-    began, seeds = time.perf_counter(), [context.seed(Stream.CHECKS, s) for s in range(count)]
-    return fit_whole_table(context, [(params, seed) for seed in seeds]), time.perf_counter() - began
+def _timed_fits(run: Run, params: Params, count: int) -> tuple[list[WholeFit], float]:
+    began, seeds = time.perf_counter(), [run.seed(Stream.CHECKS, s) for s in range(count)]
+    return fit_whole_table(run, [(params, seed) for seed in seeds]), time.perf_counter() - began
 
 
 def _normalised(agreement: float, *assigned: float) -> float:
     return agreement / min(assigned) if all(assigned) else float(not any(assigned))
 
 
-def compare_engines(cpu: Context, gpu: Context, params: Params, n_seeds: int) -> BackendAgreement:
+def compare_engines(cpu: Run, gpu: Run, params: Params, n_seeds: int) -> BackendAgreement:
     (on_cpu, cpu_seconds), (on_gpu, gpu_seconds) = (
         _timed_fits(c, params, n_seeds) for c in (cpu, gpu)
     )

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.score import gap
-from starfold_gpu.method.search.search import SearchResult
-from starfold_gpu.method.search.second_look import choose_setting
-from starfold_gpu.method.search.trials import Design, search_arenas
+from starfold_gpu.method.search.score_jobs import score_settings
+from starfold_gpu.method.search.search import SearchResult, run_search
+from starfold_gpu.method.search.second_look import look_again
+from starfold_gpu.method.search.trials import Design, search_plans
 from starfold_gpu.method.seeds import Stream
 
 # From a family's position and some copy numbers to the statistic on each of those copies.
@@ -98,12 +99,12 @@ def weigh_copies(config: Config, observed: float, measure: Measure) -> NullEvide
     )
 
 
-def _exploration_maxima(tables: Sequence[Context]) -> list[float]:
+def _exploration_maxima(tables: Sequence[Run]) -> list[float]:
     """Each table's largest gap over the fixed design, against a copy of either look's family."""
     design, looks = Design(tables[0]), tables[0].config.looks
-    arenas = [search_arenas(table, looks) for table in tables]
-    pairs = [(arena, params) for own in arenas for arena in own for params in design.settings]
-    scores = tables[0].score(pairs, design.needs)
+    plans = [search_plans(table, looks) for table in tables]
+    every_plan = [plan for own in plans for plan in own]
+    scores = score_settings(tables[0], every_plan, design.settings, design.spec)
     return [
         max(
             (
@@ -114,34 +115,30 @@ def _exploration_maxima(tables: Sequence[Context]) -> list[float]:
             ),
             default=0.0,
         )
-        for table, *copies in arenas
+        for table, *copies in plans
     ]
 
 
-def _statistics(tables: Sequence[Context]) -> list[float]:
+def _statistics(tables: Sequence[Run]) -> list[float]:
     if tables[0].config.null_procedure == "exploration":
         return _exploration_maxima(tables)
-    return [choose_setting(table).score_selected for table in tables]
+    return [look_again(t, run_search(t, t.config.copy_family)).score_selected for t in tables]
 
 
-def calibrate(context: Context, search: SearchResult) -> NullEvidence:
+def calibrate(run: Run, search: SearchResult) -> NullEvidence:
     """The table's own statistic is computed just as each copy's is."""
-    config, began = context.config, time.perf_counter()
+    config, began = run.config, time.perf_counter()
 
     def measure(position: int, numbers: range) -> list[float]:
-        seeds = (context.seed(Stream.CALIBRATION_COPY, position, number) for number in numbers)
-        return _statistics(
-            [context.derived(Copy(config.null_families[position], s)) for s in seeds]
-        )
+        seeds = (run.seed(Stream.CALIBRATION_COPY, position, number) for number in numbers)
+        return _statistics([run.derived(Copy(config.null_families[position], s)) for s in seeds])
 
     if not config.null_families:
         full = config.null_procedure == "full_search"
         return weigh_copies(
             config, search.score_selected if full else search.exploration_max, measure
         )
-    (observed,) = _statistics([context])
-    before = context.scored_fits
+    (observed,) = _statistics([run])
+    before = run.n_fits
     evidence = weigh_copies(config, observed, measure)
-    return replace(
-        evidence, n_fits=context.scored_fits - before, seconds=time.perf_counter() - began
-    )
+    return replace(evidence, n_fits=run.n_fits - before, seconds=time.perf_counter() - began)

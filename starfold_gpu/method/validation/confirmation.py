@@ -1,15 +1,15 @@
 """The winner's gap, measured on plans and copies that had no part in choosing it."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.method.execution.run import Context
+from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.score import gap
+from starfold_gpu.method.search.score_jobs import resamplings, score_settings
 from starfold_gpu.method.search.search import SearchResult
 from starfold_gpu.method.seeds import Stream
 
@@ -51,26 +51,26 @@ def t_interval(mean: float, error: float, count: int) -> tuple[float, float]:
     return mean - reach, mean + reach
 
 
-def confirm(context: Context, search: SearchResult) -> Confirmation:
-    before, count = context.scored_fits, context.config.n_confirm
+def confirm(run: Run, search: SearchResult) -> Confirmation:
+    before, count = run.n_fits, run.config.n_confirm
     plans = [
-        context.arenas(
-            context.seed(Stream.CONFIRMATION_PLAN, plan),
-            [Copy(search.family, context.seed(Stream.CONFIRMATION_COPY, plan))]
+        resamplings(
+            run,
+            run.seed(Stream.CONFIRMATION_PLAN, plan),
+            [Copy(search.family, run.seed(Stream.CONFIRMATION_COPY, plan))]
             if search.family
             else [],
         )
         for plan in range(count)
     ]
     winner, default = settings = search.selected, search.trials[0].params
-    scores = context.score(
-        itertools.product(itertools.chain(*plans), settings), context.needs(settings)
-    )
+    every_plan = [plan for own in plans for plan in own]
+    scores = score_settings(run, every_plan, settings, run.spec(settings))
 
     def gaps_of(params: Params) -> tuple[float, ...]:
-        return tuple(gap(*(scores[arena, params] for arena in arenas)) for arenas in plans)
+        return tuple(gap(*(scores[plan, params] for plan in own)) for own in plans)
 
-    own = [scores[arenas[0], winner] for arenas in plans]
+    own = [scores[on_table, winner] for on_table, *_ in plans]
     gaps, default_gaps = gaps_of(winner), gaps_of(default)
     gains = [a - b for a, b in zip(gaps, default_gaps, strict=True)]
     agreements, coverages = [score.agreement for score in own], [score.coverage for score in own]
@@ -96,5 +96,5 @@ def confirm(context: Context, search: SearchResult) -> Confirmation:
         scores=tuple(score.value for score in own),
         gaps=gaps,
         default_gaps=default_gaps,
-        n_fits=context.scored_fits - before,
+        n_fits=run.n_fits - before,
     )

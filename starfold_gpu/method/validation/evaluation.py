@@ -4,18 +4,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, variance
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
-from starfold_gpu.fitting.fits import FitJob, run_fits, succeeded
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.fitting.prepared import GraphSpec, PreparedSubsets, prepare
-from starfold_gpu.fitting.primitives.scaling import subsets_of
+from starfold_gpu.fitting.prepared import PreparedSubsets
 from starfold_gpu.method.config import MIN_ROWS
-from starfold_gpu.method.nulls.recipes import Copy, Tables
+from starfold_gpu.method.execution.fit_jobs import FitJob, FitRequest, Fitted, Subset
+from starfold_gpu.method.execution.run import Run
+from starfold_gpu.method.execution.worker import Worker
+from starfold_gpu.method.nulls.recipes import Copy, Given, TableRecipe
 from starfold_gpu.method.scoring.agreement import Agreement, compare
 from starfold_gpu.method.scoring.modularity import modularities
 from starfold_gpu.method.scoring.score import combine
@@ -50,76 +51,55 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
-class FittedModel:
-    """What a run has fixed: its fitted rows, their labels, and how they came about."""
-
-    matrix: np.ndarray
+class Labelling:
     labels: np.ndarray
-    params: Params
-    scaling: str
-    family: str | None
-    seed: int
+    modularity: float
 
 
-class _Test:
-    def __init__(self, engine: Engine, frozen: FittedModel, test: np.ndarray) -> None:
-        self._engine, self._frozen = engine, frozen
-        self._tables = Tables(engine, np.vstack([frozen.matrix, test]))
-        self._fitted, self._tested = np.split(
-            np.arange(len(self._tables.matrix)), [len(frozen.matrix)]
-        )
-        self._moved = frozen.params.moved(len(frozen.matrix), len(test))
-        self._needs = GraphSpec(
-            frozen.scaling, frozen.params.n_neighbors, frozen.params.n_components
-        )
+@dataclass(frozen=True)
+class LabelJob(FitJob[Labelling]):
+    """The labels of the fitted rows."""
 
-    def fit_test_rows(self) -> tuple[np.ndarray, list[float]]:
-        """Each replicate's labels and modularity."""
-        prepared = prepare(
-            self._engine, self._subsets(self._tables.root, self._tested), self._needs
-        )
-        return self._fit_and_weigh(prepared, [0] * REPLICATES, range(REPLICATES))
+    request: FitRequest
 
-    def score_copies(self, replicates: Sequence[int]) -> list[float]:
-        """The same test on copies of both tables together, cut in the same two sizes."""
-        engine, frozen, subsets = self._engine, self._frozen, range(len(replicates))
-        seeds = [derive_seed(frozen.seed, Stream.TEST_COPY, replicate) for replicate in replicates]
-        copies = self._tables.stacked([(Copy(str(frozen.family), seed),) for seed in seeds])
-        tested = self._subsets(copies, self._tested)
-        prepared = prepare(engine, self._subsets(copies, self._fitted), self._needs, tested.rows)
-        taught = self._fit(prepared, frozen.params, subsets, replicates)
-        predicted, _ = cast_votes(engine, engine.upload(taught, np.int32), prepared.voters)
-        labels, modularity = self._fit_and_weigh(
-            prepare(engine, tested, self._needs), subsets, replicates
-        )
-        return [
-            combine(*pair, q)
-            for pair, q in zip(compare(engine, labels, predicted), modularity, strict=True)
-        ]
+    outcome = Labelling
 
-    def bytes_each(self) -> int:
-        return self._needs.kept_bytes(len(self._tables.matrix)) + self._tables.matrix.nbytes
+    @property
+    def fits(self) -> list[FitRequest]:
+        return [self.request]
 
-    def _subsets(self, tables: Any, rows: np.ndarray) -> Any:
-        return subsets_of(self._engine, tables, [rows] * tables.shape[0])
+    @classmethod
+    def summarise(
+        cls, worker: Worker, prepared: PreparedSubsets, done: Sequence[tuple[Self, Fitted]]
+    ) -> list[Labelling]:
+        engine, found = worker.engine, []
+        for _, ((subset,), (fit,)) in done:
+            sources, labels = (engine.upload([part], np.int32) for part in (subset, fit.labels))
+            (modularity,) = modularities(engine, prepared.graphs, sources, labels)
+            if cls.holds_out:
+                (voted,), _ = cast_votes(engine, labels, prepared.voters[subset : subset + 1])
+            found.append(Labelling(voted if cls.holds_out else fit.labels, modularity))
+        return found
 
-    def _fit(
-        self,
-        prepared: PreparedSubsets,
-        params: Params,
-        subsets: Sequence[int],
-        replicates: Sequence[int],
-    ) -> np.ndarray:
-        seeds = [derive_seed(self._frozen.seed, Stream.TEST_FIT, number) for number in replicates]
-        jobs = [FitJob(subset, params, seed) for subset, seed in zip(subsets, seeds, strict=True)]
-        return np.array([fit.labels for fit in succeeded(run_fits(self._engine, prepared, jobs))])
 
-    def _fit_and_weigh(
-        self, prepared: PreparedSubsets, subsets: Sequence[int], replicates: Sequence[int]
-    ) -> tuple[np.ndarray, list[float]]:
-        labels = self._fit(prepared, self._moved, subsets, replicates)
-        on_device = (self._engine.upload(part, np.int32) for part in (subsets, labels))
-        return labels, modularities(self._engine, prepared.graphs, *on_device)
+class VoteJob(LabelJob):
+    """The labels of the table's other rows, by the vote of the fitted ones."""
+
+    holds_out = True
+
+
+def _label(
+    run: Run, kind: type[LabelJob], tables: Sequence[TableRecipe], rows: range, params: Params
+) -> tuple[np.ndarray, list[float]]:
+    """One replicate on those rows of each table: its labels, and its modularity."""
+    seeds = (run.seed(Stream.TEST_FIT, number) for number in range(len(tables)))
+    requests = (FitRequest(Subset(t, rows), params, s) for t, s in zip(tables, seeds, strict=True))
+    found = run.executor.map([kind(run.spec([params]), own) for own in requests], len(rows))
+    return np.array([own.labels for own in found]), [own.modularity for own in found]
+
+
+def _scores(pairs: Sequence[Agreement], modularity: Sequence[float]) -> list[float]:
+    return [combine(*pair, q) for pair, q in zip(pairs, modularity, strict=True)]
 
 
 def _resampled(
@@ -148,32 +128,38 @@ def _check_size(params: Params, rows: int) -> None:
 
 
 def evaluate_rows(
-    engine: Engine, frozen: FittedModel, test: np.ndarray, names: Sequence[str]
+    run: Run,
+    answer: np.ndarray,
+    params: Params,
+    family: str | None,
+    test: np.ndarray,
+    names: Sequence[str],
 ) -> Evaluation:
+    """`answer` and `params` are the run's labels and deployed setting; `family` is its copies'."""
     from scipy.stats import ks_2samp, mannwhitneyu
 
-    _check_size(frozen.params, len(test))
-    predictor = Predictor(engine, frozen.matrix, frozen.labels, frozen.scaling)
-    prediction, runner = predictor.predict(test), _Test(engine, frozen, test)
-    predicted = prediction.labels
-    labels, modularity = runner.fit_test_rows()
-    pairs, resampled = (
-        compare(engine, labels, predicted),
-        _resampled(engine, labels, predicted, frozen.seed),
-    )
+    _check_size(params, len(test))
+    engine, predictor = run.engine, Predictor(run.engine, run.matrix, answer, run.config.scaling)
+    prediction, both = predictor.predict(test), Given(np.vstack([run.matrix, test]))
+    fitted, tested = range(run.rows), range(run.rows, run.rows + len(test))
+    moved = params.moved(run.rows, len(test))
+    labels, modularity = _label(run, LabelJob, [(both,)] * REPLICATES, tested, moved)
+    pairs = compare(engine, labels, prediction.labels)
+    resampled = _resampled(engine, labels, prediction.labels, run.random_state)
     on_copies = [0.0] * REPLICATES
-    if frozen.family:
-        on_copies = engine.in_groups(runner.score_copies, range(REPLICATES), runner.bytes_each())
+    if family:  # the same test on copies of both tables together, cut in the same two sizes
+        copies = [(both, Copy(family, run.seed(Stream.TEST_COPY, n))) for n in range(REPLICATES)]
+        voted, _ = _label(run, VoteJob, copies, fitted, params)
+        copy_labels, copy_modularity = _label(run, LabelJob, copies, tested, moved)
+        on_copies = _scores(compare(engine, copy_labels, voted), copy_modularity)
     agreement, coverage = map(fmean, zip(*pairs, strict=True))
-    gap = fmean(combine(*pair, q) for pair, q in zip(pairs, modularity, strict=True)) - fmean(
-        on_copies
-    )
+    gap = fmean(_scores(pairs, modularity)) - fmean(on_copies)
     scores = [
         combine(*pair, q) for own, q in zip(resampled, modularity, strict=True) for pair in own
     ]
     gap_error = math.sqrt(variance(scores) + variance(on_copies) / REPLICATES)
 
-    by_column = ks_2samp(frozen.matrix, test, method="asymp").pvalue
+    by_column = ks_2samp(run.matrix, test, method="asymp").pvalue
     by_distance = mannwhitneyu(
         prediction.distance, predictor.own_distances, alternative="greater"
     ).pvalue
