@@ -33,9 +33,8 @@ def changed(index, value, dtype=float):
         (pd.DataFrame(X).assign(name="a"), TypeError, "column 'name' .* text"),
         (changed((slice(None), 2), np.nan), ValueError, "column 2 is missing .* every row"),
         (np.ones((60, 3)), ValueError, "constant"),
-        (changed((7, 1), 1e12), ValueError, 'row 7 .* scaling="robust"'),
         (np.broadcast_to(0.0, (10**9, 2)), ValueError, "limit"),
-        (np.broadcast_to(0.0, (60, 5000)), ValueError, "limit"),
+        (np.broadcast_to(0.0, (60, 5000)), ValueError, "5,000 columns .* limit is 4,096, since"),
     ],
 )
 def test_refused_tables(x, error, words):
@@ -78,14 +77,11 @@ def test_refused_arguments(options, error, words):
 def test_awkward_tables_give_their_groups(x):
     assert recovery(starfold.fit(x, PLAIN).labels, CLASSES) == 1
     result = starfold.recover(x, config=QUICK)
+    assert recovery(result.labels, CLASSES) == 1
     worlds = result.worlds
+    assert worlds.group_recurrence.min() > 0.9
     numbers = result.embedding, result.strengths, worlds.property_band, result.search.gap_selected
     assert all(np.isfinite(values).all() for values in numbers)
-
-
-def test_robust_scaling_takes_a_far_row():
-    found = starfold.fit(changed((7, 1), 1e300), PLAIN, scaling="robust")
-    assert recovery(np.delete(found.labels, 7), np.delete(CLASSES, 7)) == 1
 
 
 def test_thousands_of_copies_of_one_row_share_a_label():

@@ -15,7 +15,39 @@ SELECTION_METHODS = ("eom", "leaf")
 
 @dataclass(frozen=True)
 class Params:
-    """The six values that one fit depends on. `n_neighbors` counts the row itself."""
+    """A setting: the six values that one UMAP and HDBSCAN fit depends on.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 15
+        UMAP's neighbours, from 2 to 1,024, counting the row itself.
+    min_dist : float, default 0.1
+        UMAP's least distance between rows in the layout, from 0 to 1.
+    n_components : int, default 2
+        The layout's dimensions, from 1 to 100.
+    min_cluster_size : int, default 5
+        HDBSCAN's smallest group, of 2 rows or more.
+    min_samples : int, default 5
+        HDBSCAN reads a row's density from the distance to so many other rows, from 1 to
+        `min_cluster_size`. As in the `hdbscan` package, the row itself is not counted;
+        scikit-learn counts it.
+    selection_method : {"eom", "leaf"}, default "eom"
+        How HDBSCAN picks groups from its tree: by excess of mass, or its leaves.
+
+    Raises
+    ------
+    ValueError
+        If a value is bad. The message names its field.
+
+    Examples
+    --------
+    >>> import starfold_gpu as starfold
+    >>> params = starfold.Params(n_neighbors=30, min_cluster_size=50)
+    >>> params.to_dict()["min_samples"]
+    5
+    >>> starfold.Params.from_dict(params.to_dict()) == params
+    True
+    """
 
     n_neighbors: int = 15
     min_dist: float = 0.1
@@ -54,5 +86,18 @@ class Params:
 
 
 def default_params() -> Params:
-    """The defaults of UMAP and HDBSCAN, which every search starts from."""
+    """The defaults of UMAP and HDBSCAN, which every search starts from.
+
+    Returns
+    -------
+    Params
+        The same as ``Params()``.
+
+    Examples
+    --------
+    >>> import starfold_gpu as starfold
+    >>> defaults = starfold.default_params()
+    >>> defaults.n_neighbors, defaults.min_dist, defaults.min_cluster_size
+    (15, 0.1, 5)
+    """
     return Params()

@@ -11,11 +11,13 @@ from starfold_gpu.checks import boolean, choice, choices, fraction, integer, rea
 from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.primitives.scaling import SCALINGS
 from starfold_gpu.method.nulls.copies import FAMILIES, SINGLE_PEAKED
+from starfold_gpu.method.scoring.plans import subset_size
 from starfold_gpu.method.space import Space
 
 NULL_PROCEDURES = ("exploration", "full_search")
 CONSENSUS_BYTES_PER_PAIR = 16
 MIN_ROWS = 50
+FEWEST_HELD_OUT = 5  # on fewer rows, any two fits agree by chance
 
 _AT_LEAST = {
     "n_trials": 3,
@@ -26,10 +28,20 @@ _AT_LEAST = {
     "n_rescore": 1,
     "n_null_rescore": 0,
     "n_confirm": 0,
+    "n_worlds": 2,
     "n_null_max": 1,
     "null_exceedances": 1,
     "consensus_budget_bytes": 1,
     "consensus_check_rows": 2,
+}
+
+# Counts that a run always makes in full. The others are only ceilings.
+_AT_MOST = {
+    "n_explore": 32_768,
+    "n_resamples": 1000,
+    "n_null_rescore": 1000,
+    "n_confirm": 1000,
+    "n_worlds": 32_767,
 }
 
 # The fields that have no part in a search, and so may differ when it is calibrated.
@@ -48,10 +60,91 @@ _AFTER_THE_SEARCH = (
 
 @dataclass(frozen=True)
 class Config:
-    """docs/api.md describes each field. A bad value raises `ValueError` and names its field."""
+    """The options of a run.
+
+    A *plan* is a few random subsets of the rows, on which a setting is scored. A *copy* is a table
+    with the same columns but no groups. A setting's *gap* is its score on the table, less its
+    score on copies.
+
+    Parameters
+    ----------
+    space : Space, default Space()
+        The settings that the search may try.
+    scaling : {"auto", "standard", "robust"}, default "auto"
+        How each column is scaled. "standard", the published method, takes the mean and the
+        standard deviation. "auto" is the same, but ignores a few far rows if they would more than
+        double the deviation. "robust" takes the median and the interquartile range.
+    n_trials : int, default 48
+        The most settings to try: the defaults, a Sobol design, then Optuna's TPE. It must exceed
+        `n_explore`.
+    n_explore : int, default 16
+        The settings in the Sobol design. A power of two, from 2 to 32,768.
+    n_resamples : int, default 3
+        The subsets in a plan, from 2 to 1,000.
+    resample_fraction : float, default 0.8
+        Each subset's share of the rows. It must hold out at least 5.
+    patience : int, default 16
+        Stop the search when so many trials have gained less than `min_improvement`.
+    min_improvement : float, default 0.01
+        The least gain in the best gap that counts as progress.
+    prune : bool, default True
+        Drop a TPE trial whose first two fits score under the median.
+    n_complete_pruned : int, default 3
+        Finish so many of the pruned trials that could still win.
+    n_rescore : int, default 3
+        Score so many of the best trials again, on a fresh plan, to choose the winner.
+    n_null_rescore : int, default 3
+        The fresh copies that those are scored against, up to 1,000. With 0, no gap is taken.
+    gap_family : str or None, default "gaussian_copula"
+        The search's copies: also "unimodal_copula" or "independent_marginals". With None, a gap
+        is just the score.
+    n_worlds : int, default 32
+        The refits that measure each row's support and each group's recurrence, from 2 to 32,767.
+    world_fraction : float, default 0.8
+        Each refit's share of the rows.
+    null_families : tuple of str, default ()
+        Run the calibration test against copies of these families, named as in `gap_family`.
+    null_procedure : {"exploration", "full_search"}, default "exploration"
+        That test's statistic: the largest gap in the Sobol design, or the winner's fresh score.
+    n_null_max : int, default 19
+        The most copies of each family in that test; at least ``ceil(1 / alpha) - 1``.
+    null_exceedances : int, default 3
+        Stop that test when so many copies have matched the table.
+    alpha : float, default 0.05
+        That test's level.
+    consensus_budget_bytes : int, default 536870912
+        The memory for the consensus check, at 16 bytes for each pair of rows.
+    consensus_check_rows : int, default 4096
+        The rows sampled for that check, if all of them would pass its budget.
+    check_backends : bool, default False
+        Also run `compare_backends` on the chosen setting, which needs a GPU.
+    n_confirm : int, default 5
+        The fresh plans that confirm the winner: 0, or 2 to 1,000. With 0, the gap alone never
+        makes a verdict "supported".
+    second_look : bool, default True
+        Search again against single-peaked copies, if the first copies keep the table's groups.
+    merge_repeats : bool, default True
+        Count rows once if they repeat, exactly or nearly, far more often than chance would give.
+    search_rows : int or None, default None
+        Search and confirm on a sample of so many rows, 50 or more. None takes them all.
+
+    Raises
+    ------
+    ValueError
+        If a value is bad. The message names its field.
+
+    Examples
+    --------
+    >>> import starfold_gpu as starfold
+    >>> config = starfold.Config(n_worlds=100, space=starfold.Space(n_components=(2, 4)))
+    >>> config.n_worlds, config.scaling
+    (100, 'auto')
+    >>> starfold.Config.from_dict(config.to_dict()) == config
+    True
+    """
 
     space: Space = field(default_factory=Space)
-    scaling: str = "standard"
+    scaling: str = "auto"
     n_trials: int = 48
     n_explore: int = 16
     n_resamples: int = 3
@@ -89,10 +182,12 @@ class Config:
         shares = ("resample_fraction", "world_fraction", "alpha")
         set_fields(
             self,
-            **{name: integer(name, getattr(self, name), low) for name, low in _AT_LEAST.items()},
+            **{
+                name: integer(name, getattr(self, name), low, _AT_MOST.get(name, math.inf))
+                for name, low in _AT_LEAST.items()
+            },
             **{name: fraction(name, getattr(self, name)) for name in shares},
             **{name: boolean(name, getattr(self, name)) for name in switches},
-            n_worlds=integer("n_worlds", self.n_worlds, 2, 32_767),
             min_improvement=real("min_improvement", self.min_improvement, 0),
             scaling=choice("scaling", self.scaling, SCALINGS),
             null_families=choices("null_families", self.null_families, FAMILIES),
@@ -114,6 +209,27 @@ class Config:
                 f"consensus_check_rows={self.consensus_check_rows} needs 16 bytes a pair, more "
                 f"than consensus_budget_bytes={self.consensus_budget_bytes}"
             )
+
+    def check_for(self, rows: int) -> None:
+        """Refuse options that cannot work on a table of so many independent rows."""
+        subset_size(rows, self.world_fraction, "world_fraction")
+        searched = min(rows, self.search_rows or rows)
+        fitted = subset_size(searched, self.resample_fraction, "resample_fraction")
+        if searched - fitted < FEWEST_HELD_OUT:
+            raise InputError(
+                f"resample_fraction={self.resample_fraction} holds out {searched - fitted} of "
+                f"{searched:,} rows, and a fit is scored on at least {FEWEST_HELD_OUT}: lower it"
+            )
+        sizes = self.space.axes(searched, fitted)["min_cluster_size"]
+        for name, lowest, needed in (
+            ("min_cluster_size", sizes.low, 2 * sizes.low),  # HDBSCAN finds two groups, or none
+            ("n_components", self.space.n_components[0], self.space.n_components[0] + 2),
+        ):
+            if fitted < needed:
+                raise InputError(
+                    f"Space.{name} starts at {lowest:,}, which needs fits of {needed:,} rows, and "
+                    f"resample_fraction={self.resample_fraction} leaves {fitted:,} of {searched:,}"
+                )
 
     @property
     def copy_family(self) -> str | None:

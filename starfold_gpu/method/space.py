@@ -56,7 +56,37 @@ def _bounds(name: str, pair: Any, check: Callable[[str, Any], Any]) -> tuple[Any
 
 @dataclass(frozen=True)
 class Space:
-    """Inclusive bounds. `min_cluster_size=None` is 5 to a twentieth of the rows, or to 50."""
+    """The settings that a search may try. Each pair is (low, high), and includes both.
+
+    Parameters
+    ----------
+    n_neighbors : (int, int), default (5, 100)
+        UMAP's neighbours, from 2 to 100, counting the row itself. Searched in log.
+    min_dist : (float, float), default (0.0, 0.5)
+        UMAP's least distance between rows in the layout, from 0 to 1.
+    n_components : (int, int), default (2, 10)
+        The layout's dimensions, from 1 to 100.
+    min_cluster_size : (int, int) or None, default None
+        HDBSCAN's smallest group, in rows of a subset. Searched in log. None is from 5 to the
+        larger of 50 and a twentieth of the rows, and lets a second look go higher.
+    min_samples_fraction : (float, float), default (0.05, 1.0)
+        HDBSCAN's `min_samples` as a share of `min_cluster_size`, above 0 and up to 1. Searched in
+        log. The search keeps `min_samples` at 1,023 or less.
+    selection_method : tuple of str, default ("eom", "leaf")
+        How HDBSCAN may pick groups from its tree: by excess of mass, or its leaves.
+
+    Raises
+    ------
+    ValueError
+        If a value is bad. The message names its field.
+
+    Examples
+    --------
+    >>> import starfold_gpu as starfold
+    >>> large_groups = starfold.Space(min_cluster_size=(200, 2000), selection_method=("eom",))
+    >>> starfold.Config(space=large_groups).space.min_cluster_size
+    (200, 2000)
+    """
 
     n_neighbors: tuple[int, int] = (5, 100)
     min_dist: tuple[float, float] = (0.0, 0.5)

@@ -25,9 +25,14 @@ class Frame:
 
 
 def check_size(rows: int, columns: int) -> None:
-    for count, limit, what in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
-        if count > limit:
-            raise InputError(f"the table has {count:,} {what}, and the limit is {limit:,}")
+    if rows > MAX_ROWS:
+        raise InputError(f"the table has {rows:,} rows, and the limit is {MAX_ROWS:,}")
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"{columns:,} columns would be fitted, and the limit is {MAX_COLUMNS:,}, since each "
+            "copy needs the correlation of every pair. Choose fewer, or reduce them first, as "
+            "with PCA."
+        )
 
 
 def from_arrow(column: Any) -> np.ma.MaskedArray:
@@ -68,6 +73,11 @@ def _is_on_gpu(data: Any) -> bool:
     return lends or hasattr(data, "__cuda_array_interface__")
 
 
+def unit_of(values: Any) -> str:
+    """Of an astropy column or quantity; "" for anything else."""
+    return str(getattr(values, "unit", None) or "") if isinstance(values, np.ndarray) else ""
+
+
 def is_plain_array(data: Any) -> bool:
     """Whether `np.asarray` would lose nothing: no names, no mask and no place on a GPU."""
     fields = getattr(getattr(data, "dtype", None), "names", None)
@@ -91,7 +101,9 @@ def _array_frame(data: Any, title: str) -> Frame:
             f"{title} must be a dense table of rows by columns, not {type(data).__name__} "
             f"with shape {array.shape}"
         )
-    return Frame(array.shape, lambda index: array[:, index], resident=resident)
+    return Frame(
+        array.shape, lambda index: array[:, index], None, lambda _: unit_of(data), resident
+    )
 
 
 def _arrow_frame(table: Any) -> Frame:
@@ -124,6 +136,6 @@ def as_frame(data: Any, title: str = "the table") -> Frame:
             (len(data), len(fields)),
             lambda index: _from_numpy(data[fields[index]]),
             list(fields),
-            lambda index: str(getattr(data[fields[index]], "unit", None) or ""),
+            lambda index: unit_of(data[fields[index]]),
         )
     return _array_frame(data, title)

@@ -18,16 +18,13 @@ from starfold_gpu.tables.encoding import (
     refuse_undeclared_angles,
 )
 from starfold_gpu.tables.errors import check_errors, given_errors, named_errors
-from starfold_gpu.tables.frames import Frame, as_frame
+from starfold_gpu.tables.frames import Frame, as_frame, check_size
 from starfold_gpu.tables.holdout import DEFAULT_SHARE, hold_out
-from starfold_gpu.tables.labels import number_units, pick_column
+from starfold_gpu.tables.labels import number_units, pick_column, refuse_identifiers
 from starfold_gpu.tables.names import find_column, find_columns
 from starfold_gpu.tables.numeric import as_floats, as_matrix, name_column
 
 MIN_COLUMNS = 2
-# Past this ratio, float32 keeps about a dozen distinct values for the bulk of a scaled column.
-FAR_OUT = 1e6
-BULK = 0.9
 
 
 class TableOptions(TypedDict, total=False):
@@ -82,6 +79,7 @@ def choose_columns(frame: Frame, columns: Any, other_uses: Sequence[Any] = ()) -
         return [index for index in range(frame.shape[1]) if index not in used]
     if isinstance(columns, str) or not all(isinstance(name, str) for name in columns):
         raise InputTypeError(f"columns must be a list of names, not {columns!r}")
+    check_size(frame.shape[0], len(columns))
     chosen = find_columns(list(columns), frame.names)
     for index in used.intersection(chosen):
         raise InputError(
@@ -100,19 +98,6 @@ def _too_few_rows(matrix: np.ndarray, left_out: np.ndarray, names: Names) -> Inp
     elif left_out.any():
         message += ": the others are held out, or lack an error"
     return InputError(message)
-
-
-def _check_for_far_rows(matrix: np.ndarray, rows: np.ndarray, names: Names) -> None:
-    for index, column in enumerate(matrix.T):
-        halves = column / 2
-        distances = np.abs(halves - np.quantile(halves, 0.5, method="lower"))
-        farthest, apart = int(distances.argmax()), distances[distances > 0]
-        if apart.size and distances[farthest] / FAR_OUT > np.quantile(apart, BULK, method="lower"):
-            raise InputError(
-                f"row {rows[farthest]} (counting from 0) has {column[farthest]:g} in "
-                f"{name_column(names, index)}, so far out that standard scaling would merge "
-                'all the other rows there. Remove it, or use scaling="robust".'
-            )
 
 
 def _blank(matrix: np.ndarray, errors: np.ndarray | None, reading: ColumnEncoding) -> np.ndarray:
@@ -161,9 +146,15 @@ def keep_rows(
     chosen = choose_columns(frame, columns, other_uses)
     if len(chosen) < MIN_COLUMNS:
         raise InputError(f"at least {MIN_COLUMNS} columns are needed, not {len(chosen)}")
+    check_size(frame.shape[0], len(chosen))
+    if columns is None:
+        refuse_identifiers(frame, chosen)
+    column_units = tuple(map(frame.unit, chosen))
     names = None if frame.names is None else [frame.names[index].strip() for index in chosen]
     matrix, reading = as_matrix(frame, chosen), declare(missing, periodic, names, len(chosen))
-    deviations = None if errors is None else named_errors(frame, errors, reading)
+    deviations = (
+        None if errors is None else named_errors(frame, errors, reading, names, column_units)
+    )
     left_out = _blank(matrix, deviations, reading)
     complete = left_out == LeftOut.KEPT
     unit_ids = None if units is None else number_units(frame, units, complete)
@@ -188,17 +179,15 @@ def keep_rows(
     reading = reading.cut_for(kept.matrix)
     reading.unwrap(kept.matrix)
     reading.unwrap(held.matrix)
-    if scaling == "standard":
-        _check_for_far_rows(kept.matrix, rows, names)
     if x_err is not None:
-        deviations = given_errors(x_err, matrix.shape)
+        deviations = given_errors(x_err, len(matrix), names, column_units)
     if deviations is not None:
         deviations = deviations[rows]
         check_errors(deviations, rows, names, "the error" if x_err is None else "X_err")
     return KeptTable(
         **vars(kept),
         names=names,
-        column_units=tuple(map(frame.unit, chosen)),
+        column_units=column_units,
         reading=reading,
         errors=deviations,
         left_out=left_out,

@@ -1,6 +1,7 @@
 """Columns that name things: identifiers, units and known classes. They are never fitted."""
 
 import numbers
+import re
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from starfold_gpu.errors import InputError
 from starfold_gpu.tables.frames import Frame, as_column
 from starfold_gpu.tables.names import find_column
 from starfold_gpu.tables.numeric import EXACT_INTEGERS
+
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[_\W]|obj|source)id)$|[a-z]I[dD]$")
 
 
 def pick_column(frame: Frame, given: Any, role: str) -> np.ma.MaskedArray:
@@ -54,6 +57,35 @@ def as_labels(column: np.ma.MaskedArray, role: str) -> np.ma.MaskedArray:
         values = np.strings.strip(text)
         missing = missing | (values == "")
     return np.ma.array(values.astype(values.dtype.newbyteorder("=")), mask=missing)
+
+
+def _sign_of_identifiers(name: str, column: np.ma.MaskedArray) -> str | None:
+    is_named = _IDENTIFIER_NAME.search(name.strip())
+    if column.ndim != 1 or not (column.dtype.kind in "iuO" or is_named):
+        return None
+    values, missing = column.data, np.ma.getmaskarray(column)
+    if values.dtype.kind == "O":
+        values, missing = _from_objects(values, missing)
+    if values.dtype.kind not in "iuf" or len(values := values[~missing]) < 2:
+        return None
+    if values.dtype.kind != "f" and max(int(values.max()), -int(values.min())) > EXACT_INTEGERS:
+        return "holds integers too long to be measurements"
+    if is_named and np.array_equal(values, values.round(), equal_nan=True):
+        return "is named as an identifier, and holds whole numbers"
+    return "only counts the rows" if (np.diff(values) == 1).all() else None
+
+
+def refuse_identifiers(frame: Frame, indices: list[int]) -> None:
+    """For columns that would be fitted only because no columns were named."""
+    if frame.names is None:
+        return
+    for index in indices:
+        name = frame.names[index]
+        if sign := _sign_of_identifiers(name, frame.column(index)):
+            raise InputError(
+                f"column {name!r} {sign}, and would be fitted. Pass ids={name!r} (--id) to use "
+                "it as the identifier, or name the columns to fit with columns= (--columns)."
+            )
 
 
 def number_units(frame: Frame, given: Any, needed: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import (
     F32,
@@ -18,7 +19,11 @@ from starfold_gpu.engines.language import (
     sqrt,
 )
 
-SCALINGS = ("standard", "robust")
+SCALINGS = ("auto", "standard", "robust")
+_AUTO, _ROBUST = SCALINGS.index("auto"), SCALINGS.index("robust")
+TAIL_ROWS = 4  # at each end of a column, or 1% of its rows if that is more
+FAR_WIDTHS = 5.0  # beyond the rows between the tails, in widths of their range
+INFLATION = 2.0  # of the standard deviation, from which far rows count as setting the scale
 ROUNDING = 2 * float(np.finfo(np.float64).eps)
 LARGEST_SCALED = 1e15  # so that squared distances stay finite in float32
 
@@ -45,6 +50,7 @@ class Scalers(NamedTuple):
 
     centre: Annotated[F64, "subset column"]
     spread: Annotated[F64, "subset column"]
+    ignored: Annotated[I32, "subset column"]  # far rows that had no part in those two
 
 
 @device_function
@@ -57,6 +63,7 @@ def _half_value(subsets: Subsets, subset: int, row: int, column: int) -> float:
 def gather_columns(
     subset: int, row: int, subsets: Subsets, columns: Annotated[F64, "subset column row"]
 ) -> None:
+    """Transpose, for the sort: columns[column, row] = x[row, column] / 2."""
     for column in range(columns.shape[1]):
         columns[subset, column, row] = _half_value(subsets, subset, row, column)
 
@@ -70,13 +77,13 @@ def _quantile(ascending: Array, share: float) -> float:
 
 
 @device_function
-def _mean_and_deviation(ascending: Array) -> tuple[float, float]:
-    """Taken about the median in units of the range: no offset or magnitude loses digits."""
-    count = ascending.shape[0]
-    origin = ascending[count >> 1]
-    unit = max(ascending[count - 1] - ascending[0], 1e-308)
+def _mean_and_deviation(ascending: Array, first: int, end: int) -> tuple[float, float]:
+    """Of `ascending[first:end]`, about its median in units of its range, which loses no digits."""
+    count = end - first
+    origin = ascending[first + (count >> 1)]
+    unit = max(ascending[end - 1] - ascending[first], 1e-308)
     total, squares = 0.0, 0.0
-    for row in range(count):
+    for row in range(first, end):
         deviation = (ascending[row] - origin) / unit
         total += deviation
         squares += deviation * deviation
@@ -84,19 +91,44 @@ def _mean_and_deviation(ascending: Array) -> tuple[float, float]:
     return origin + unit * mean, unit * sqrt(max(squares / f64(count) - mean * mean, 0.0))
 
 
+@device_function
+def _within_fences(ascending: Array) -> tuple[int, int]:
+    """The span of the values that are not far: Tukey's fences, about all but the two tails."""
+    first, end = 0, ascending.shape[0]
+    tail = min(max(TAIL_ROWS, end // 100), end // 10)
+    low, high = ascending[tail], ascending[end - 1 - tail]
+    if high > low:  # a column that is constant but for its tails has no other scale
+        while (low - ascending[first]) / FAR_WIDTHS > high - low:
+            first += 1
+        while (ascending[end - 1] - high) / FAR_WIDTHS > high - low:
+            end -= 1
+    return first, end
+
+
 @kernel()
 def measure_columns(
     subset: int,
     column: int,
     ascending: Annotated[F64, "subset column row"],
-    robust: int,
+    scaling: int,
     scalers: Scalers,
 ) -> None:
-    values = ascending[subset, column]
-    if robust:
+    """A column's centre and spread, by `SCALINGS[scaling]`.
+
+    "standard" takes the mean and the standard deviation, and "robust" the median and the
+    interquartile range. "auto" is "standard" without the far rows, if they inflate the deviation.
+    """
+    values, rows, ignored = ascending[subset, column], ascending.shape[2], 0
+    if scaling == _ROBUST:
         centre, spread = _quantile(values, 0.5), _quantile(values, 0.75) - _quantile(values, 0.25)
     else:
-        centre, spread = _mean_and_deviation(values)
+        centre, spread = _mean_and_deviation(values, 0, rows)
+    first, end = _within_fences(values)
+    if scaling == _AUTO and end - first < rows:
+        inner_centre, inner_spread = _mean_and_deviation(values, first, end)
+        if spread / INFLATION > inner_spread:
+            centre, spread, ignored = inner_centre, inner_spread, rows - (end - first)
+    scalers.ignored[subset, column] = ignored
     scalers.centre[subset, column] = centre
     scalers.spread[subset, column] = spread if spread > ROUNDING * max(centre, -centre) else 0.0
 
@@ -109,6 +141,7 @@ def scale_rows(
     scalers: Scalers,
     scaled: Annotated[F32, "subset row column"],
 ) -> None:
+    """scaled = (x - centre) / spread. A column with no spread is only centred."""
     for column in range(scaled.shape[2]):
         centre, spread = scalers.centre[subset, column], scalers.spread[subset, column]
         deviation = _half_value(subsets, subset, row, column) - centre
@@ -126,8 +159,8 @@ def fit_scalers(engine: Engine, subsets: Subsets, scaling: str) -> Scalers:
     columns = engine.empty((count, width, rows), np.float64)
     engine.launch(gather_columns, (count, rows), subsets, columns)
     engine.sort(columns)
-    scalers = Scalers(*(engine.empty((count, width), np.float64) for _ in Scalers._fields))
-    engine.launch(measure_columns, (count, width), columns, scaling == "robust", scalers)
+    scalers = Scalers(*(engine.empty((count, width), kind) for kind in ("f8", "f8", "i4")))
+    engine.launch(measure_columns, (count, width), columns, SCALINGS.index(scaling), scalers)
     return scalers
 
 
@@ -135,3 +168,12 @@ def scale(engine: Engine, subsets: Subsets, scalers: Scalers) -> Any:
     scaled = engine.empty((*subsets.rows.shape, subsets.tables.shape[2]), np.float32)
     engine.launch(scale_rows, scaled.shape[:2], subsets, scalers, scaled)
     return scaled
+
+
+def count_far_rows(matrix: np.ndarray, scaling: str) -> dict[int, int]:
+    """For each column whose scale ignores far rows in a fit of the whole matrix, how many."""
+    with open_engine("cpu", 1) as engine:
+        table = engine.upload(matrix[None], np.float64)
+        whole = subsets_of(engine, table, [np.arange(len(matrix))])
+        ignored = engine.download(fit_scalers(engine, whole, scaling).ignored)[0]
+    return {column: count for column, count in enumerate(ignored.tolist()) if count}
