@@ -37,7 +37,7 @@ class JobCache:
 
     def __init__(self) -> None:
         self._outcomes: dict[str, Any] = {}
-        self._fits: set[int] = set()  # hashes, as a request may hold a whole table
+        self._fits: set[int] = set()
 
     @property
     def n_fits(self) -> int:
@@ -45,7 +45,7 @@ class JobCache:
         return len(self._fits)
 
     def missing(self, jobs: Sequence[Job[Any]]) -> list[Job[Any]]:
-        self._fits.update(hash(fit) for job in jobs for fit in job.fits)
+        self._fits.update(key for job in jobs for key in job.fit_keys)
         return [job for job in dict.fromkeys(jobs) if self.find(job) is None]
 
     def find(self, job: Job[Any]) -> Any:

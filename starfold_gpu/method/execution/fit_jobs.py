@@ -71,6 +71,10 @@ class FitJob(Job[Outcome]):
     def fits(self) -> Sequence[FitRequest]: ...
 
     @property
+    def fit_keys(self) -> list[int]:
+        return [hash((self.spec, request)) for request in self.fits]
+
+    @property
     def subsets(self) -> tuple[Subset, ...]:
         """If they are more than it fits, its fits are kept for a job that fits them all."""
         return tuple(request.subset for request in self.fits)

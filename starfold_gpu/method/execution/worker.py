@@ -30,8 +30,8 @@ class Job(ABC, Generic[Outcome]):
     outcome: ClassVar[type]  # a dataclass of arrays, text, numbers and tuples of numbers
 
     @property
-    def fits(self) -> Sequence[Any]:
-        """The fits that it asks for."""
+    def fit_keys(self) -> Sequence[int]:
+        """A hash of each fit that it asks for, so that a run can count them."""
         return ()
 
     @classmethod
