@@ -17,7 +17,7 @@ from starfold_gpu.engines import cpu
 from starfold_gpu.engines.language import F32, Kernel, f32, fma, load, local, store
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.umap.layout import count_epochs
-from starfold_gpu.fitting.umap.sampling import PULLS, PUSHES
+from starfold_gpu.fitting.umap.sampling import NEGATIVES, UPDATES
 
 ROUNDS, CHAINS, PRODUCTS = 10**6, 7, 4
 FORCE = 15  # operations, from a squared distance to a strength
@@ -91,20 +91,20 @@ def _fit_seconds(x: np.ndarray, params: starfold.Params) -> dict[str, float]:
 
 
 def _epoch_operations(dims: int) -> int:
-    pull, push, own = 3 * dims + 1, 2 * dims + 3, 2 * dims + 1
-    return PULLS * (pull + PUSHES * push + own + (1 + PUSHES) * FORCE)
+    attraction, repulsion, own = 3 * dims + 1, 2 * dims + 3, 2 * dims + 1
+    return UPDATES * (attraction + NEGATIVES * repulsion + own + (1 + NEGATIVES) * FORCE)
 
 
 def limits():
     """Searches are timed on noise, where a tree prunes nothing and so their work is known."""
     warm_up()
-    operations, rows, columns, reach = {}, 4000, 64, 29
+    operations, rows, columns, k = {}, 4000, 64, 29
     noise, pair_work = np.random.default_rng(0).normal(size=(rows, columns)), rows**2 * 2 * columns
     for dims in (2, 6, 10):
-        seconds = _fit_seconds(noise, starfold.Params(n_neighbors=reach + 1, n_components=dims))
+        seconds = _fit_seconds(noise, starfold.Params(n_neighbors=k + 1, n_components=dims))
         work = rows * count_epochs(rows) * _epoch_operations(dims)
         operations[f"run_epoch, {dims} axes"] = work / seconds["run_epoch"]
-    operations["fill_slots"] = rows * 2 * reach * EDGE / seconds["fill_slots"]
+    operations["sample_edges"] = rows * 2 * k * EDGE / seconds["sample_edges"]
     operations["collect_nearest"] = pair_work / seconds["collect_nearest"]
     with _timed_kernels() as calls, cpu.CpuEngine(1) as engine:
         spanning_trees(engine, engine.upload(noise[None], "f4"), [5])
@@ -113,7 +113,7 @@ def limits():
 
     rows, peak, bandwidth = 10**6, _peak_operations(), _peak_bytes()
     seconds = _fit_seconds(survey(rows, 3).x, starfold.Params())["run_epoch"]
-    traffic = rows * count_epochs(rows) * PULLS * (LINE + 4)
+    traffic = rows * count_epochs(rows) * UPDATES * (LINE + 4)
     return {
         "10^9 operations a second": round(peak / 1e9, 1),
         **{name: f"{own / peak:.0%}" for name, own in operations.items()},

@@ -54,16 +54,16 @@ def votes(engine, labels, voters):
 
 
 @kernel()
-def _count_edges(_: int, row: int, graphs: Graphs, reach: int, dense: Annotated[I32, "row row"]):
-    for index in range(edge_count(graphs, 0, row, reach)):
-        key = edge_at(graphs, 0, row, reach, index)
+def _count_edges(_: int, row: int, graphs: Graphs, k: int, dense: Annotated[I32, "row row"]):
+    for index in range(edge_count(graphs, 0, row, k)):
+        key = edge_at(graphs, 0, row, k, index)
         if key != NO_EDGE:
             dense[row, key_row(key)] += 1
 
 
-def adjacency(engine, graphs, reach):
+def adjacency(engine, graphs, k):
     dense = engine.full((graphs.outgoing.shape[1],) * 2, 0, "i4")
-    engine.launch(_count_edges, (1, dense.shape[0]), graphs, reach, dense)
+    engine.launch(_count_edges, (1, dense.shape[0]), graphs, k, dense)
     return engine.download(dense)
 
 
@@ -71,10 +71,10 @@ def adjacency(engine, graphs, reach):
 def _weigh_edges(
     _: int, row: int, graphs: Graphs, memberships: Memberships, dense: Annotated[F32, "row row"]
 ):
-    reach = memberships.reach[0] + 0
-    count = edge_count(graphs, 0, row, reach)
+    k = memberships.k[0] + 0
+    count = edge_count(graphs, 0, row, k)
     for index in range(count):
-        keys = edges_from(graphs, 0, row, reach, index, count)
+        keys = edges_from(graphs, 0, row, k, index, count)
         if in_lane(keys, 0) != NO_EDGE:
             weights = edge_weights(memberships, 0, row, keys)
             dense[row, key_row(in_lane(keys, 0))] += in_lane(weights, 0)
@@ -144,8 +144,8 @@ def _apply_forces(
         store(out[force], first, strengths[force])
 
 
-def forces(engine, pull_squared, push_squared, terms):
-    given = np.array([pull_squared, push_squared / 2]) * float(UNIT) ** 2
+def forces(engine, attraction_squared, repulsion_squared, terms):
+    given = np.array([attraction_squared, repulsion_squared / 2]) * float(UNIT) ** 2
     out = engine.empty(given.shape, "f4")
     arguments = engine.upload(given, "f4"), engine.upload(terms, "f4"), out
     engine.launch(_apply_forces, (1, given.shape[1]), *arguments)

@@ -8,7 +8,6 @@ import subprocess
 import numpy as np
 import pytest
 
-from starfold_gpu.fitting.primitives.kth_smallest import ROOM
 from tests.helpers import all_kernels, require_cuda_tools, run_python
 
 HOT = (
@@ -16,10 +15,10 @@ HOT = (
     "collect_nearest",
     "select_core_distances",
     "nearest_other_component",
-    "fill_slots",
+    "sample_edges",
 )
 # Arrays that are indexed at run time, by kernels that run once in a fit.
-SCRATCH_BYTES = {"fill_slots": 512, "select_core_distances": 4 * ROOM}
+SCRATCH_BYTES = {"sample_edges": 512, "select_core_distances": 1536}
 
 
 @pytest.fixture(autouse=True)

@@ -34,7 +34,7 @@ def test_the_examples(page, tmp_path, monkeypatch, cpu):
             for line in re.findall(r"(?m)\bstarfold-gpu (\w.*)$", text.replace("\\\n", "")):
                 done = run_command(*shlex.split(line, comments=True))
                 assert done.code == 0, done.errors
-    if page.name == "architecture.md":
+    if page.name == "kernels.md":
         assert (names["run"](cpu) == 10).all()
 
 

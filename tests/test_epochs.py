@@ -13,14 +13,14 @@ from starfold_gpu.fitting.umap.epochs import Schedule, State, draw_shifts, run_e
 from starfold_gpu.fitting.umap.forces import UNIT, curve_terms, fit_curve
 from starfold_gpu.fitting.umap.fuzzy import smooth_knn_dist
 from starfold_gpu.fitting.umap.sampling import (
-    PULLS,
-    PUSHES,
-    SLOTS,
+    CYCLE,
+    NEGATIVES,
+    SAMPLES,
     STRIP,
-    TURNS,
-    Slots,
-    count_seats,
-    fill_slots,
+    UPDATES,
+    SampledEdges,
+    count_positions,
+    sample_edges,
 )
 from tests import probes
 from tests.helpers import blobs, whole
@@ -28,20 +28,20 @@ from tests.helpers import blobs, whole
 MIN_DIST, EPOCHS = 0.2, 4
 
 
-def moved_by_formula(start, neighbours, shifts, pace):
+def moved_by_formula(start, neighbours, shifts, weight):
     a, b = fit_curve(MIN_DIST)
     rows, now = np.arange(len(start)), start
     for epoch in range(EPOCHS):
         own = now.copy()
-        for pull, shift in enumerate(shifts[epoch]):
-            gap = own - now[neighbours[:, epoch, pull]]
+        for update, shift in enumerate(shifts[epoch]):
+            gap = own - now[neighbours[:, epoch, update]]
             squared = (gap**2).sum(axis=1, keepdims=True)
             force = -2 * 2 * a * b * squared ** (b - 1) * gap / (1 + a * squared**b)
-            for push in range(PUSHES):
-                gap = own - now[(rows + shift + push) % len(rows)]
+            for negative in range(NEGATIVES):
+                gap = own - now[(rows + shift + negative) % len(rows)]
                 softened = (gap**2).sum(axis=1, keepdims=True) + 0.01
                 force += 2 * b * gap / (softened * (1 + a * softened**b))
-            own += pace * (1 - epoch / EPOCHS) * force
+            own += weight * (1 - epoch / EPOCHS) * force
         now = own
     return now - start
 
@@ -51,28 +51,34 @@ def moved_by_formula(start, neighbours, shifts, pace):
 )
 def test_epochs_follow_the_formula(engine, rows, dims, centre):
     """Dot products lose digits far from the origin. A map of 100,000 rows reaches 35."""
-    generator, seats, pace = np.random.default_rng(rows), count_seats(rows), 2e-3
+    generator, positions, weight = np.random.default_rng(rows), count_positions(rows), 2e-3
     start = generator.normal(centre, size=(rows, dims)).astype("f4")
-    others = generator.integers(1, rows, (rows, TURNS, PULLS))
-    neighbours, row_at = (np.arange(rows)[:, None, None] + others) % rows, np.arange(seats) % rows
-    by_strip = neighbours[row_at].reshape(-1, STRIP, TURNS, PULLS).transpose(2, 0, 3, 1)
-    slots = Slots(
+    others = generator.integers(1, rows, (rows, CYCLE, UPDATES))
+    neighbours, row_at = (
+        (np.arange(rows)[:, None, None] + others) % rows,
+        np.arange(positions) % rows,
+    )
+    by_strip = neighbours[row_at].reshape(-1, STRIP, CYCLE, UPDATES).transpose(2, 0, 3, 1)
+    sampled = SampledEdges(
         engine.upload([rows], "i8"),
         engine.upload(by_strip[None], "i4"),
-        engine.full((1, seats), pace * PULLS, "f4"),
+        engine.full((1, positions), weight * UPDATES, "f4"),
     )
     curves = engine.upload([curve_terms(MIN_DIST)], "f4")
-    schedule = Schedule(curves, engine.empty((1, EPOCHS, PULLS), "i4"), rows)
-    by_seat, by_axis = np.zeros((1, 2, seats, row_width(dims))), np.zeros((1, 2, dims + 1, seats))
+    schedule = Schedule(curves, engine.empty((1, EPOCHS, UPDATES), "i4"), rows)
+    by_position, by_axis = (
+        np.zeros((1, 2, positions, row_width(dims))),
+        np.zeros((1, 2, dims + 1, positions)),
+    )
     points, half_norms = start[row_at] * UNIT, (start[row_at] ** 2).sum(axis=1) / 2 + 0.01 / 4
-    by_seat[0, 0, :, :dims], by_axis[0, 0] = points, [*points.T, half_norms * UNIT**2]
-    state = State(engine.upload(by_seat, "f4"), engine.upload(by_axis, "f4"))
-    engine.launch(draw_shifts, (1, EPOCHS), slots, schedule)
-    engine.launch(run_epoch, (1, seats), slots, schedule, state, steps=EPOCHS, dims=dims)
+    by_position[0, 0, :, :dims], by_axis[0, 0] = points, [*points.T, half_norms * UNIT**2]
+    state = State(engine.upload(by_position, "f4"), engine.upload(by_axis, "f4"))
+    engine.launch(draw_shifts, (1, EPOCHS), sampled, schedule)
+    engine.launch(run_epoch, (1, positions), sampled, schedule, state, steps=EPOCHS, dims=dims)
 
-    found = engine.download(state.by_seat)[0, EPOCHS % 2, :, :dims] / UNIT
+    found = engine.download(state.by_position)[0, EPOCHS % 2, :, :dims] / UNIT
     shifts = engine.download(schedule.shifts)[0]
-    expected = moved_by_formula(start.astype("f8"), neighbours, shifts, pace)
+    expected = moved_by_formula(start.astype("f8"), neighbours, shifts, weight)
     # Each force is good to 0.5%.
     assert np.linalg.norm(found[:rows] - start - expected) < 0.005 * np.linalg.norm(expected)
     assert np.array_equal(found, found[row_at])
@@ -87,26 +93,30 @@ def test_the_width_of_the_registers_changes_no_bit(lanes, monkeypatch):
 
 
 @pytest.mark.parametrize("n_neighbors", [2, 9, 70, 150])
-def test_each_edge_gets_its_share_of_the_slots(engine, n_neighbors):
-    rows, seats = 203, count_seats(203)
+def test_each_edge_gets_its_share_of_the_samples(engine, n_neighbors):
+    rows, positions = 203, count_positions(203)
     prepared = prepare(
         engine, whole(engine, blobs(210, 5)[0][:rows]), GraphSpec("standard", 150, 2)
     )
-    slots = Slots(
+    sampled = SampledEdges(
         engine.upload([3], "i8"),
-        engine.empty((1, TURNS, seats // STRIP, PULLS, STRIP), "i4"),
-        engine.empty((1, seats), "f4"),
+        engine.empty((1, CYCLE, positions // STRIP, UPDATES, STRIP), "i4"),
+        engine.empty((1, positions), "f4"),
     )
     memberships = smooth_knn_dist(engine, prepared.graphs, [0], [n_neighbors - 1])
-    engine.launch(fill_slots, (1, seats), prepared.graphs, memberships, prepared.seating, slots)
+    engine.launch(
+        sample_edges, (1, positions), prepared.graphs, memberships, prepared.seating, sampled
+    )
 
-    row_at, seat_of = map(engine.download, prepared.seating)
-    drawn = engine.download(slots.neighbours)[0].transpose(1, 3, 0, 2).reshape(seats, SLOTS)
-    counts = np.array([np.bincount(own, minlength=rows) for own in row_at[drawn[seat_of]]])
+    row_at, position_of = map(engine.download, prepared.seating)
+    drawn = engine.download(sampled.neighbours)[0].transpose(1, 3, 0, 2).reshape(positions, SAMPLES)
+    counts = np.array([np.bincount(own, minlength=rows) for own in row_at[drawn[position_of]]])
     weights = probes.fuzzy_weights(engine, prepared.graphs, n_neighbors)
     degrees = weights.sum(axis=1, keepdims=True, dtype="f8")
-    assert np.abs(counts - SLOTS * weights / degrees).max() < 1
-    np.testing.assert_allclose(engine.download(slots.degrees)[0, seat_of], degrees[:, 0], rtol=1e-6)
+    assert np.abs(counts - SAMPLES * weights / degrees).max() < 1
+    np.testing.assert_allclose(
+        engine.download(sampled.degrees)[0, position_of], degrees[:, 0], rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))

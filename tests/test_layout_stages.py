@@ -39,13 +39,13 @@ def test_neighbours_are_exact_with_ties_broken_by_row(engine, seed):
             assert np.array_equal(distances, np.sort(squared)[:, :count])
 
 
-@pytest.mark.parametrize("scaling", ["standard", "robust"])
+@pytest.mark.parametrize("scaling", ["auto", "standard", "robust"])
 @pytest.mark.parametrize(
     ("factor", "offset"), [(1, 0), (2.0**990, 0), (2.0**-990, 0), (1, 2.0**36)]
 )
 def test_scaling_ignores_magnitude_and_offset(engine, scaling, factor, offset):
     x = np.random.default_rng(0).integers(-4096, 4096, (83, 3)) / 4096
-    oracle = {"standard": StandardScaler, "robust": RobustScaler}[scaling]().fit_transform(x)
+    oracle = (RobustScaler if scaling == "robust" else StandardScaler)().fit_transform(x)
     subsets = whole(engine, x * factor + offset)
     scaled = engine.download(scale(engine, subsets, fit_scalers(engine, subsets, scaling)))[0]
     shift = (scaled - oracle).mean(axis=0)  # the centre rounds at the offset's precision
@@ -80,10 +80,10 @@ def test_curve_and_forces_match_umap(engine, min_dist):
     np.testing.assert_allclose(fit_curve(min_dist), (a, b), rtol=0, atol=1e-5)
     squared = np.geomspace(1e-12, 1e6, 4096)
     softened = squared + 0.01
-    pull, push = probes.forces(engine, squared, softened, curve_terms(min_dist))
+    attracted, repelled = probes.forces(engine, squared, softened, curve_terms(min_dist))
     attraction = 2 * a * b * squared ** (b - 1) / (1 + a * squared**b)
-    np.testing.assert_allclose(pull, -2 * attraction, rtol=0.005)
-    np.testing.assert_allclose(push, 2 * b / softened / (1 + a * softened**b), rtol=0.005)
+    np.testing.assert_allclose(attracted, -2 * attraction, rtol=0.005)
+    np.testing.assert_allclose(repelled, 2 * b / softened / (1 + a * softened**b), rtol=0.005)
 
 
 def test_elementary_functions_and_random_numbers(engine):

@@ -91,6 +91,7 @@ def borrow(data: Any) -> Any:
 
 @kernel()
 def write_numbers(entry: int, item: int, numbers: Annotated[I64, "entry item"]) -> None:
+    """A smoke test: numbers[entry, item] = -item."""
     numbers[entry, item] = -item
 
 

@@ -1,7 +1,8 @@
-"""Minimum spanning trees by Boruvka's rounds: every component takes its lightest edge out.
+"""Minimum spanning trees by Boruvka's algorithm: every component takes its lightest edge out.
 
-Edges are ordered by (weight, lower row, higher row), so the tree is unique. A component is named
-after one of its rows. It loses its name once, and stores the edge that absorbed it in that row.
+Edges are ordered by (weight, lower row, higher row), so the tree is unique. Components are the
+sets of a union-find forest. A root is merged into another only once, so the edge that merged it
+is stored at its row.
 """
 
 from collections.abc import Callable
@@ -40,6 +41,7 @@ class SpanningTree(NamedTuple):
 
 @kernel()
 def choose_edges(entry: int, row: int, forest: Forest, links: Links) -> None:
+    """chosen[component] = the least (lower row, higher row) of its lightest edges out."""
     key, component = forest.nearest[entry, row], forest.components[entry, row]
     if key < NO_KEY and key >> 32 == forest.lightest[entry, component] >> 32:
         other = key_row(key)
@@ -48,11 +50,12 @@ def choose_edges(entry: int, row: int, forest: Forest, links: Links) -> None:
 
 @kernel()
 def link_components(entry: int, component: int, forest: Forest, links: Links) -> None:
+    """Boruvka's hooking step: parents[component] = the far component of its chosen edge."""
     ends = links.chosen[entry, component]
     if ends < NO_KEY:
         low, high = forest.components[entry, ends >> 32], forest.components[entry, key_row(ends)]
         other = i64(low) + i64(high) - component
-        # Of two components that chose each other, the lower keeps its name.
+        # Of two components that chose each other, the lower stays a root.
         if other < component or links.chosen[entry, other] != ends:
             links.parents[entry, component] = other
             links.ends[entry, component] = ends
@@ -62,6 +65,7 @@ def link_components(entry: int, component: int, forest: Forest, links: Links) ->
 
 @kernel()
 def rename_components(entry: int, row: int, forest: Forest, links: Links) -> None:
+    """Union-find's find: components[row] = its root. It also clears the round's minima."""
     component = forest.components[entry, row]
     while links.parents[entry, component] != component:
         component = links.parents[entry, component]

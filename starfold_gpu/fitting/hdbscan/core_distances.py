@@ -1,8 +1,8 @@
 """HDBSCAN's core distances, in memory that does not grow with `min_samples`.
 
-One walk finds any rank up to `HIGHEST_RANK` among the distances above a floor. For a higher rank,
-counting walks first raise the floor to within that of it. Distances are handled as the bits of
-their squares, which are ordered alike and make a bisection end.
+One traversal of the k-d tree selects any rank up to `HIGHEST_RANK` among the distances above a
+floor. For a higher rank, range counts first raise the floor until at most that many are left.
+Distances are handled as the bits of their squares, which sort alike and let a bisection end.
 """
 
 from typing import Annotated, Any
@@ -57,7 +57,7 @@ from starfold_gpu.fitting.primitives.kth_smallest import (
 )
 
 PILOT_RANK = 64  # found first, to guess a high rank's distance from
-LARGEST_LEAP = np.int32(6 << 22)  # eight times the squared radius: wide walks are dear
+LARGEST_STEP = np.int32(6 << 22)  # eight times the squared radius: wide range counts are slow
 FIRST_SLOPE = np.float32(0.6)  # of log squared radius on log count: 2 over the dimension
 
 
@@ -81,11 +81,14 @@ def _count_alone(trees: Trees, fit: int, node: int, query: int, radius: int) -> 
 
 @device_function
 def _count_within(trees: Trees, fit: int, first: int, radius: Lanes) -> Lanes:
-    """A leaf that few of the queries want is counted for one of them at a time."""
+    """A range count: the points within `radius` of each lane's query.
+
+    A leaf that few of the queries need is counted for one of them at a time.
+    """
     points, count = trees.points[fit], each_lane(i32(0))
-    turn, height = 0, 0
-    while turn < trees.leaves:
-        node = node_at(trees, first >> LEAF_BITS, turn, height)
+    passed, height = 0, 0
+    while passed < trees.leaves:
+        node = node_at(trees, first >> LEAF_BITS, passed, height)
         waiting = float_bits(box_distance(trees, fit, node, points, first)) <= radius
         wanted = any_lane(waiting)
         if height == 0 and 3 * count_lanes(waiting) > 2 * LANES:
@@ -96,7 +99,7 @@ def _count_within(trees: Trees, fit: int, first: int, radius: Lanes) -> Lanes:
                 found = _count_alone(trees, fit, node, first + lane, in_lane(radius, lane))
                 count += where(lane_numbers() == i32(lane), i32(found), i32(0))
                 waiting = waiting & (lane_numbers() != i32(lane))
-        turn, height = advance(turn, height, wanted)
+        passed, height = advance(passed, height, wanted)
     return count
 
 
@@ -106,9 +109,9 @@ def _ranked_above(
 ) -> Lanes:
     """The `rank`-th smallest distance above `floor`, or `ceiling` if that is smaller."""
     points, distances = trees.points[fit], local(LEAF, each_lane(f32(0)))
-    size, full, turn, height = 0, i64(least_lane(rank)), 0, 0
-    while turn < trees.leaves:
-        node = node_at(trees, first >> LEAF_BITS, turn, height)
+    size, full, passed, height = 0, i64(least_lane(rank)), 0, 0
+    while passed < trees.leaves:
+        node = node_at(trees, first >> LEAF_BITS, passed, height)
         wanted = any_lane(float_bits(box_distance(trees, fit, node, points, first)) < ceiling)
         if wanted and height == 0:
             leaf_distances(trees, fit, node, points, first, distances)
@@ -118,7 +121,7 @@ def _ranked_above(
             if size > full:
                 size, ceiling = thin_out(held, size, ceiling, rank)
                 full = min(size + (3 * size >> 2), held.shape[0] - LEAF)
-        turn, height = advance(turn, height, wanted)
+        passed, height = advance(passed, height, wanted)
     return select(held, size, ceiling, rank, each_lane(i32(0)))
 
 
@@ -134,20 +137,21 @@ def _bracket(
 ) -> tuple[Lanes, Lanes, Lanes]:
     """A floor, a ceiling, and the rank above that floor, given the distance at `PILOT_RANK`.
 
-    Counts grow like a power of the radius, so the last two say where to count next.
+    Counts grow like a power of the radius, so this is the secant method in log-log, with bisection
+    as its safeguard.
     """
     low, high, left = pilot - i32(1), each_lane(ABOVE_ALL), rank
     radius, count, slope = pilot, each_lane(i32(PILOT_RANK)), each_lane(FIRST_SLOPE)
-    unsettled, walks = left > HIGHEST_RANK, 0
+    unsettled, tries = left > HIGHEST_RANK, 0
     while any_lane(unsettled):
         step = slope * _log_ratio(rank - i32(HIGHEST_RANK // 2), count)
-        guess = radius + i32(max(f32(-LARGEST_LEAP), min(step, f32(LARGEST_LEAP))))
-        middle = low + max(i32(1), min((high >> i32(1)) - (low >> i32(1)), LARGEST_LEAP))
-        probe = where((guess > low) & (guess < high), guess, middle) if walks < GUESSES else middle
+        guess = radius + i32(max(f32(-LARGEST_STEP), min(step, f32(LARGEST_STEP))))
+        middle = low + max(i32(1), min((high >> i32(1)) - (low >> i32(1)), LARGEST_STEP))
+        probe = where((guess > low) & (guess < high), guess, middle) if tries < GUESSES else middle
         found = _count_within(trees, fit, first, where(unsettled, probe, BELOW_ALL))
         growth = _log_ratio(found, count)
         slope = where(growth != f32(0), f32(probe - radius) / growth, f32(2) * slope)
-        radius, count, walks = probe, found, walks + 1
+        radius, count, tries = probe, found, tries + 1
         too_few = unsettled & (count < rank)
         low, left = where(too_few, radius, low), where(too_few, rank - count, left)
         high = where(count >= rank, radius, high)
@@ -164,6 +168,7 @@ def select_core_distances(
     ranks: Annotated[I32, "entry"],
     cores: Annotated[F32, "entry place"],
 ) -> None:
+    """cores[p] = the `ranks[fit]`-th least |p - q|^2 over all points q, p included."""
     floor, ceiling, rank = each_lane(BELOW_ALL), each_lane(ABOVE_ALL), each_lane(ranks[fit])
     held = pool(ROOM, ceiling)
     if ranks[fit] > HIGHEST_RANK:

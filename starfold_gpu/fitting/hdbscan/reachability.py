@@ -51,54 +51,57 @@ from starfold_gpu.fitting.primitives.kdtree import (
 NO_ROW = np.int32(2**31 - 1)
 
 
-class Territory(NamedTuple):
-    """The components by place, and which nodes hold more than one."""
+class TreeComponents(NamedTuple):
+    """The component at each place of the k-d tree, and which nodes hold more than one."""
 
-    owners: Annotated[I32, "entry place"]
+    components: Annotated[I32, "entry place"]
     mixed: Annotated[I32, "entry node"]
 
 
 @kernel()
-def map_territory(fit: int, place: int, trees: Trees, forest: Forest, territory: Territory) -> None:
-    owner = forest.components[fit, trees.rows[fit, place]]
-    territory.owners[fit, place] = owner
+def label_nodes(
+    fit: int, place: int, trees: Trees, forest: Forest, labelled: TreeComponents
+) -> None:
+    """mixed[node] = 1 if two consecutive places under it lie in different components."""
+    component = forest.components[fit, trees.rows[fit, place]]
+    labelled.components[fit, place] = component
     forest.nearest[fit, trees.rows[fit, place]] = NO_KEY
-    if place > 0 and owner != forest.components[fit, trees.rows[fit, place - 1]]:
+    if place > 0 and component != forest.components[fit, trees.rows[fit, place - 1]]:
         node = trees.leaves + (place >> LEAF_BITS)
         before = trees.leaves + ((place - 1) >> LEAF_BITS)
         while node != before:
             node, before = node >> 1, before >> 1
-        # Whoever marked a node goes on to mark its ancestors.
-        while node > 0 and territory.mixed[fit, node] == 0:
-            territory.mixed[fit, node] = 1
+        # The thread that marked a node marks its ancestors too, so this one can stop there.
+        while node > 0 and labelled.mixed[fit, node] == 0:
+            labelled.mixed[fit, node] = 1
             node >>= 1
 
 
 @kernel()
-def find_floors(
+def bound_leaves(
     fit: int,
     leaf: int,
     trees: Trees,
     cores: Annotated[F32, "entry place"],
-    floors: Annotated[I64, "entry leaf"],
+    leaf_bounds: Annotated[I64, "entry leaf"],
 ) -> None:
-    """No edge into a leaf has a key below that of its least core distance and its least row."""
+    """A lower bound on the key of any edge into a leaf: (least core distance, least row)."""
     core, row = INFINITY, NO_ROW
     for place in range(leaf * LEAF, (leaf + 1) * LEAF):
         core, row = min(core, cores[fit, place]), min(row, trees.rows[fit, place])
-    floors[fit, leaf] = make_key(core, row)
+    leaf_bounds[fit, leaf] = make_key(core, row)
 
 
 @device_function
 def _lightest_into(
-    trees: Trees, fit: int, start: int, query: int, cores: Array, owners: Array
+    trees: Trees, fit: int, start: int, query: int, cores: Array, components: Array
 ) -> int:
-    """The key of a query's lightest foreign edge into the leaf that begins at `start`."""
+    """The key of a query's lightest edge to another component, in the leaf at `start`."""
     points, lightest = trees.points[fit], i64(NO_KEY)
     for place in range(start, start + LEAF, LANES):
         distances = distances_from(points, query, points, place)
         weights = max(distances, max(load(cores, place), cores[query]))
-        bits = float_bits(where(load(owners, place) != owners[query], weights, INFINITY))
+        bits = float_bits(where(load(components, place) != components[query], weights, INFINITY))
         least = least_lane(bits)
         row = least_lane(where(bits == least, load(trees.rows[fit], place), NO_ROW))
         lightest = min(lightest, make_key(bits_float(least), row))
@@ -106,15 +109,15 @@ def _lightest_into(
 
 
 @device_function
-def _offer(forest: Forest, fit: int, row: int, key: int) -> int:
+def _record_edge(forest: Forest, fit: int, row: int, key: int) -> int:
     """Record a row's edge, and return the key that others of its component must now be below.
 
     What other threads have offered so far changes how much is pruned, never what is found.
     """
-    owner = forest.components[fit, row]
-    forest.nearest[fit, row], known = key, forest.lightest[fit, owner]
+    component = forest.components[fit, row]
+    forest.nearest[fit, row], known = key, forest.lightest[fit, component]
     if key < known:
-        atomic_min(forest.lightest[fit], owner, key)
+        atomic_min(forest.lightest[fit], component, key)
     return min(key, known) | i64(NO_ROW)
 
 
@@ -124,54 +127,65 @@ def nearest_other_component(
     first: int,
     trees: Trees,
     cores: Annotated[F32, "entry place"],
-    floors: Annotated[I64, "entry leaf"],
-    territory: Territory,
+    leaf_bounds: Annotated[I64, "entry leaf"],
+    labelled: TreeComponents,
     forest: Forest,
 ) -> None:
-    """Lanes are queries during the walk. At a leaf, which few of them want, they are its points."""
-    points, all_owners = trees.points[fit], territory.owners[fit]
+    """Boruvka's search, by packet traversal of the k-d tree, under the mutual reachability
+
+        weight(p, q) = max(|p - q|^2, core(p), core(q)), with squared core distances
+
+    A node is skipped if it lies wholly in the query's component, or cannot beat that component's
+    lightest edge so far. As in `collect_nearest`, the lanes hold queries, and at a leaf its points.
+    """
+    points, all_components = trees.points[fit], labelled.components[fit]
     core = where(lane_numbers() + first < trees.size, load(cores[fit], first), INFINITY)
-    owners = load(all_owners, first)
-    limits = gather(forest.lightest[fit], owners) | NO_ROW  # an equal weight may win by its rows
-    bound, turn, height = key_value(limits), 0, 0
-    while turn < trees.leaves:
-        node = node_at(trees, first >> LEAF_BITS, turn, height)
+    components = load(all_components, first)
+    # With the row's bits all set, an edge of equal weight is still tried: it may win the tie.
+    limits = gather(forest.lightest[fit], components) | NO_ROW
+    bound, passed, height = key_value(limits), 0, 0
+    while passed < trees.leaves:
+        node = node_at(trees, first >> LEAF_BITS, passed, height)
         start = ((node << height) - trees.leaves) * LEAF
-        least = each_lane(INFINITY)  # that an edge into the node can weigh
+        least = each_lane(INFINITY)  # a lower bound on the weight of an edge into the node
         if start < trees.size:
-            sole_owner = where(territory.mixed[fit, node] == 0, all_owners[start], -1)
-            least = where(owners != sole_owner, core, INFINITY)
+            sole_component = where(labelled.mixed[fit, node] == 0, all_components[start], -1)
+            least = where(components != sole_component, core, INFINITY)
         if any_lane(least <= bound):
             least = max(least, box_distance(trees, fit, node, points, first))
         wanted = any_lane(least <= bound)
         if wanted and height == 0:
-            floor = floors[fit, node - trees.leaves]
-            waiting = make_key(max(least, key_value(floor)), key_row(floor)) < limits
+            leaf_bound = leaf_bounds[fit, node - trees.leaves]
+            waiting = make_key(max(least, key_value(leaf_bound)), key_row(leaf_bound)) < limits
             while any_lane(waiting):
                 lane = first_lane(waiting)
                 own = lane_numbers() == i32(lane)
                 waiting = waiting & (lane_numbers() != i32(lane))
-                found = _lightest_into(trees, fit, start, first + lane, cores[fit], all_owners)
+                found = _lightest_into(trees, fit, start, first + lane, cores[fit], all_components)
                 if found < in_lane(limits, lane):
-                    shared = _offer(forest, fit, trees.rows[fit, first + lane], found)
+                    shared = _record_edge(forest, fit, trees.rows[fit, first + lane], found)
                     limits = where(own, found, limits)
-                    limits = where(owners == all_owners[first + lane], min(limits, shared), limits)
+                    limits = where(
+                        components == all_components[first + lane], min(limits, shared), limits
+                    )
                     bound = key_value(limits)
-        turn, height = advance(turn, height, wanted)
+        passed, height = advance(passed, height, wanted)
 
 
 def spanning_trees(engine: Engine, layouts: Any, min_samples: list[int]) -> list[SpanningTree]:
     """One tree per layout (fit, row, axis), with squared distances as weights."""
     trees = build_trees(engine, layouts)
     cores = core_distances(engine, trees, min_samples)
-    floors = engine.empty(trees.points.shape[:2], np.int64)
-    engine.launch(find_floors, floors.shape, trees, cores, floors)
+    leaf_bounds = engine.empty(trees.points.shape[:2], np.int64)
+    engine.launch(bound_leaves, leaf_bounds.shape, trees, cores, leaf_bounds)
     mixed = engine.empty(trees.lower.shape[:2], np.int32)
-    territory = Territory(engine.empty(cores.shape, np.int32), mixed)
+    labelled = TreeComponents(engine.empty(cores.shape, np.int32), mixed)
 
     def search(forest: Forest) -> None:
         mixed.fill(0)
-        engine.launch(map_territory, cores.shape, trees, forest, territory)
-        engine.launch(nearest_other_component, cores.shape, trees, cores, floors, territory, forest)
+        engine.launch(label_nodes, cores.shape, trees, forest, labelled)
+        engine.launch(
+            nearest_other_component, cores.shape, trees, cores, leaf_bounds, labelled, forest
+        )
 
     return boruvka_mst(engine, layouts.shape[:2], search)

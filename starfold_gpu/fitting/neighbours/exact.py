@@ -41,10 +41,10 @@ WHOLE_TREE = 30
 
 
 class Queries(NamedTuple):
-    """Query points ordered by their home leaf, so that those in one packet walk alike."""
+    """Query points sorted by their home leaf, so that those in a packet visit the same nodes."""
 
-    rows: Annotated[I32, "entry seat"]
-    homes: Annotated[I32, "entry seat"]
+    rows: Annotated[I32, "entry query_place"]
+    homes: Annotated[I32, "entry query_place"]
     points: Annotated[F32, "entry packet axis member"]
     size: int
 
@@ -61,13 +61,14 @@ def _distance_to_node(trees: Trees, entry: int, node: int, point: Array) -> floa
 
 
 @kernel()
-def find_homes(
+def find_home_leaves(
     entry: int,
     query: int,
     trees: Trees,
     points: Annotated[F32, "entry query axis"],
     keys: Annotated[I64, "entry query"],
 ) -> None:
+    """Descend the k-d tree to the child whose box is nearer. The key is (leaf, query)."""
     node = 1
     while node < trees.leaves:
         left = _distance_to_node(trees, entry, 2 * node, points[entry, query])
@@ -77,23 +78,24 @@ def find_homes(
 
 
 @kernel()
-def seat_queries(
+def gather_queries(
     entry: int,
-    seat: int,
+    place: int,
     points: Annotated[F32, "entry query axis"],
     keys: Annotated[I64, "entry query"],
     queries: Queries,
 ) -> None:
-    key = keys[entry, min(seat, queries.size - 1)]
-    queries.rows[entry, seat] = key_row(key)
-    queries.homes[entry, seat] = key >> 32
-    own = queries.points[entry, seat >> LEAF_BITS]
+    """Copy the queries into packets of `LEAF`, in the order of their sorted keys."""
+    key = keys[entry, min(place, queries.size - 1)]
+    queries.rows[entry, place] = key_row(key)
+    queries.homes[entry, place] = key >> 32
+    own = queries.points[entry, place >> LEAF_BITS]
     for axis in range(points.shape[2]):
-        own[axis, seat & (LEAF - 1)] = points[entry, key_row(key), axis]
+        own[axis, place & (LEAF - 1)] = points[entry, key_row(key), axis]
 
 
 @device_function
-def _sink(heap: Array, key: int, place: int) -> None:
+def _sift_down(heap: Array, key: int, place: int) -> None:
     parent, child, last = place, 2 * place + 1, heap.shape[0] - 1
     while child <= last:
         child += i64(heap[min(child + 1, last)] > heap[child])
@@ -105,14 +107,14 @@ def _sink(heap: Array, key: int, place: int) -> None:
 
 
 @device_function
-def _offer(heap: Array, key: int, vacant: Array, lane: int) -> float:
-    """Returns the distance that a row must now be within.
+def _heap_insert(heap: Array, key: int, vacant: Array, lane: int) -> float:
+    """Keep `key` if it is among the smallest. Returns the squared radius that is left to search.
 
-    A heap fills from its end, where keys have least far to sink. Then they replace its largest.
+    The max-heap fills from its end, where keys have least far to sift. Then they replace its root.
     """
     if key < heap[0]:
         vacant[lane] = max(vacant[lane] - 1, 0)
-        _sink(heap, key, vacant[lane])
+        _sift_down(heap, key, vacant[lane])
     return key_value(heap[0])
 
 
@@ -123,61 +125,66 @@ def collect_nearest(
     trees: Trees,
     queries: Queries,
     skip_own_row: int,
-    scope: int,
+    max_height: int,
     heaps: Annotated[I64, "entry query rank"],
 ) -> None:
-    """Lanes are queries during the walk. At a leaf, which few of them want, they are its points."""
+    """k-nearest-neighbour search by packet traversal of the k-d tree, with a max-heap per query.
+
+    A heap ends with the k least keys (|query - x|^2, row). A node is skipped if its box is beyond
+    every query's k-th distance so far. During the traversal the lanes hold queries. Few of them
+    need any one leaf, so there the lanes hold the leaf's points, for one query at a time.
+    """
     points, home = queries.points[entry], i64(queries.homes[entry, first])
-    reach = where(lane_numbers() + first < queries.size, FAR, f32(-1))
-    last_full_leaf = max((trees.size >> (LEAF_BITS + scope) << scope) - 1, 0)
-    anchors = min(load(queries.homes[entry], first), i32(last_full_leaf))
-    vacant, turn, height = local(LANES, heaps.shape[2]), 0, 0
-    while turn < trees.leaves:
-        node, level = node_at(trees, home, turn, height), i32(max(height, scope))
+    radius = where(lane_numbers() + first < queries.size, FAR, f32(-1))
+    last_full_leaf = max((trees.size >> (LEAF_BITS + max_height) << max_height) - 1, 0)
+    roots = min(load(queries.homes[entry], first), i32(last_full_leaf))
+    vacant, passed, height = local(LANES, heaps.shape[2]), 0, 0
+    while passed < trees.leaves:
+        node, level = node_at(trees, home, passed, height), i32(max(height, max_height))
         leaf = (node << height) - trees.leaves
-        in_scope = anchors >> level == i32(leaf) >> level
-        waiting = in_scope & (box_distance(trees, entry, node, points, first) <= reach)
+        in_subtree = roots >> level == i32(leaf) >> level
+        waiting = in_subtree & (box_distance(trees, entry, node, points, first) <= radius)
         wanted, start = any_lane(waiting), leaf * LEAF
         while height == 0 and any_lane(waiting):
             lane = first_lane(waiting)
             waiting = waiting & (lane_numbers() != i32(lane))
             query = i64(queries.rows[entry, first + lane])
-            heap, own_reach = heaps[entry, query], key_value(heaps[entry, query, 0])
+            heap, own_radius = heaps[entry, query], key_value(heaps[entry, query, 0])
             own_row = query if skip_own_row else -1
             for place in range(start, start + LEAF, LANES):
                 distances = distances_from(points, first + lane, trees.points[entry], place)
-                near = (distances <= own_reach) & (lane_numbers() < i32(trees.size - place))
+                near = (distances <= own_radius) & (lane_numbers() < i32(trees.size - place))
                 while any_lane(near):
                     member = first_lane(near)
                     near = near & (lane_numbers() != i32(member))
                     row = trees.rows[entry, place + member]
                     if row != own_row:
                         key = make_key(in_lane(distances, member), row)
-                        own_reach = _offer(heap, key, vacant, lane)
-            reach = where(lane_numbers() == i32(lane), own_reach, reach)
-        turn, height = advance(turn, height, wanted)
+                        own_radius = _heap_insert(heap, key, vacant, lane)
+            radius = where(lane_numbers() == i32(lane), own_radius, radius)
+        passed, height = advance(passed, height, wanted)
 
 
 def find_nearest(
-    engine: Engine, trees: Trees, points: Any, keys: Any, *, own: bool, scope: int = WHOLE_TREE
+    engine: Engine, trees: Trees, points: Any, keys: Any, *, own: bool, max_height: int = WHOLE_TREE
 ) -> None:
     """Fill `keys` (entry, query, rank) with the rows of `trees` nearest to each of `points`.
 
     `own` says that `points` are the trees' own, and that each is to be left out of its list.
-    With `scope`, each point searches only the full subtree of that height that is nearest to it.
+    With `max_height`, each point searches only the nearest full subtree of that height.
     """
     count, size, dims = points.shape
-    seats = round_up(size, LEAF)
+    places = round_up(size, LEAF)
     homes = engine.empty((count, size), np.int64)
-    engine.launch(find_homes, (count, size), trees, points, homes)
+    engine.launch(find_home_leaves, (count, size), trees, points, homes)
     engine.sort(homes)
     queries = Queries(
-        rows=engine.empty((count, seats), np.int32),
-        homes=engine.empty((count, seats), np.int32),
-        points=engine.empty((count, seats // LEAF, dims, LEAF), np.float32),
+        rows=engine.empty((count, places), np.int32),
+        homes=engine.empty((count, places), np.int32),
+        points=engine.empty((count, places // LEAF, dims, LEAF), np.float32),
         size=size,
     )
-    engine.launch(seat_queries, (count, seats), points, homes, queries)
+    engine.launch(gather_queries, (count, places), points, homes, queries)
     keys.fill(NO_KEY)
-    engine.launch(collect_nearest, (count, seats), trees, queries, own, scope, keys)
+    engine.launch(collect_nearest, (count, places), trees, queries, own, max_height, keys)
     engine.sort(keys)

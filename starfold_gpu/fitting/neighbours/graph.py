@@ -1,7 +1,7 @@
-"""The neighbour graph of a subset, stored once for every `n_neighbors`.
+"""The k-nearest-neighbour graph of a subset, stored once for every `n_neighbors`.
 
-A row's *reach* is the number of other rows that it lists. Both its outgoing and its incoming
-edges are sorted by rank, so the graph at any smaller reach is a prefix of each.
+`k` is the number of other rows that a row lists, `n_neighbors - 1`. Both a row's outgoing and its
+incoming edges are sorted by rank, so the graph at any smaller `k` is a prefix of each.
 """
 
 from typing import Annotated, NamedTuple
@@ -12,6 +12,7 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import (
     I64,
     LANES,
+    Array,
     Lanes,
     device_function,
     i64,
@@ -36,8 +37,8 @@ class Graphs(NamedTuple):
         return Graphs(*(array[span] for array in self))
 
 
-def empty_graphs(engine: Engine, count: int, rows: int, reach: int) -> Graphs:
-    shapes = ((count, rows, reach), (count, rows * reach), (count, rows))
+def empty_graphs(engine: Engine, count: int, rows: int, k: int) -> Graphs:
+    shapes = ((count, rows, k), (count, rows * k), (count, rows))
     return Graphs(*(engine.empty(shape, np.int64) for shape in shapes))
 
 
@@ -48,14 +49,16 @@ def _pack(target: int, rank: int, source: int) -> int:
 
 @kernel()
 def reverse_edges(subset: int, row: int, graphs: Graphs) -> None:
-    reach = graphs.outgoing.shape[2]
-    for rank in range(reach):
+    """List each edge as (target, rank, source). Sorting those transposes the graph."""
+    k = graphs.outgoing.shape[2]
+    for rank in range(k):
         target = key_row(graphs.outgoing[subset, row, rank])
-        graphs.incoming[subset, row * reach + rank] = _pack(target, rank, row)
+        graphs.incoming[subset, row * k + rank] = _pack(target, rank, row)
 
 
 @kernel()
 def index_incoming(subset: int, row: int, graphs: Graphs) -> None:
+    """The transposed graph's CSR offsets: first_incoming[row] = #{edges with target < row}."""
     graphs.first_incoming[subset, row] = first_at_least(graphs.incoming[subset], _pack(row, 0, 0))
 
 
@@ -67,32 +70,39 @@ def add_incoming_edges(engine: Engine, graphs: Graphs) -> None:
 
 
 @device_function
-def edge_count(graphs: Graphs, subset: int, row: int, reach: int) -> int:
-    """Outgoing plus incoming edges at this reach; a mutual pair counts twice."""
+def edge_count(graphs: Graphs, subset: int, row: int, k: int) -> int:
+    """Outgoing plus incoming edges at this k; a mutual pair counts twice."""
     incoming, first = graphs.incoming[subset], graphs.first_incoming[subset, row]
     end = first
-    while end < incoming.shape[0] and incoming[end] < _pack(row, reach, 0):
+    while end < incoming.shape[0] and incoming[end] < _pack(row, k, 0):
         end += 1
-    return reach + end - first
+    return k + end - first
 
 
 @device_function
-def edge_at(graphs: Graphs, subset: int, row: int, reach: int, index: int) -> int:
+def lists_edge(lists: Array, row: int, k: int, squared: float, other: int) -> bool:
+    """Whether `other`, at that squared distance, ranks among the first `k` of `lists[row]`."""
+    return make_key(squared, other) <= lists[row, k - 1]
+
+
+@device_function
+def edge_at(graphs: Graphs, subset: int, row: int, k: int, index: int) -> int:
     """The key of one of those edges, or `NO_EDGE` the second time that a mutual pair comes up."""
-    if index < reach:
+    if index < k:
         return graphs.outgoing[subset, row, index]
-    packed = graphs.incoming[subset, graphs.first_incoming[subset, row] + index - reach]
+    packed = graphs.incoming[subset, graphs.first_incoming[subset, row] + index - k]
     source, rank = packed & (MAX_ROWS - 1), (packed >> ROW_BITS) & ((1 << RANK_BITS) - 1)
-    key = make_key(key_value(graphs.outgoing[subset, source, rank]), source)
-    return key if key > graphs.outgoing[subset, row, reach - 1] else NO_EDGE
+    lists = graphs.outgoing[subset]
+    squared = key_value(lists[source, rank])
+    return NO_EDGE if lists_edge(lists, row, k, squared, source) else make_key(squared, source)
 
 
 @device_function
-def edges_from(graphs: Graphs, subset: int, row: int, reach: int, first: int, count: int) -> Lanes:
+def edges_from(graphs: Graphs, subset: int, row: int, k: int, first: int, count: int) -> Lanes:
     """`edge_at` for an edge in each lane, and `NO_EDGE` from `count` on."""
     keys = local(LANES, i64(NO_EDGE))
     for lane in range(min(LANES, count - first)):
-        keys[lane] = edge_at(graphs, subset, row, reach, first + lane)
+        keys[lane] = edge_at(graphs, subset, row, k, first + lane)
     return load(keys, 0)
 
 

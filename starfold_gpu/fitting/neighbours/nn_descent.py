@@ -1,8 +1,9 @@
 """Approximate neighbours for large, wide tables, by NN-descent (Dong, Charikar and Li 2011).
 
-In a round, each row gathers a *tile* of rows that it lists or that list it, and the members of a
-tile are offered to each other. Draws and offers meet in hashed slots through `atomic_min`, so the
-order of threads changes nothing. Rounds go on until a sample's true neighbours have been found.
+In a round, each row samples *candidates* among the rows that it lists or that list it. A local
+join then proposes those to each other as neighbours. Samples and proposals go into hash buckets
+through `atomic_min`, so the order of threads changes nothing. Rounds go on until enough of the
+true neighbours of some test rows have been found.
 
 Points from `size` on are queries: they get lists, but appear in none.
 """
@@ -48,8 +49,9 @@ from starfold_gpu.fitting.primitives.kdtree import LEAF, Trees
 
 # The (rows, columns) from which the descent is quicker than the exact search.
 LARGE_AND_WIDE = (200_000, 13), (40_000, 500)
-TILE, PIECE = 32, 16  # members; axes that are stored together
-LEAP_OCTAVES = 12
+CANDIDATES = 32
+CHUNK = 16  # axes that are stored together
+JUMP_SCALES = 12  # powers of two
 SAMPLE = 512
 WANTED_RECALL = 0.97  # on the sample, so that the whole has 0.95
 SHORTEST_LIST, LONGEST_LIST = 24, 400
@@ -59,11 +61,11 @@ ROWS_PER_ROUND = 2500  # a round costs about what an exact search among so many 
 
 class Lists(NamedTuple):
     keys: Annotated[I64, "point rank"]  # ascending
-    fresh: Annotated[I32, "point rank"]  # 1 until the edge has been in a tile
+    is_new: Annotated[I32, "point rank"]  # 1 until the edge has been in a local join
     bounds: Annotated[F32, "point"]  # the last key's distance
-    inbox: Annotated[I64, "point bucket"]
-    draws: Annotated[I64, "point slot"]
-    members: Annotated[I32, "point slot"]
+    updates: Annotated[I64, "point update"]  # keys that the local join proposes
+    samples: Annotated[I64, "point candidate"]  # (priority, row)
+    candidates: Annotated[I32, "point candidate"]
     size: int
 
 
@@ -72,31 +74,33 @@ def is_approximate(rows: int, columns: int) -> bool:
 
 
 @device_function
-def _hashed(row: int, salt: int, slots: int) -> int:
-    return ((((row * salt) >> 15) & 0xFFFF) * slots) >> 16
+def _hashed(row: int, salt: int, buckets: int) -> int:
+    """A multiplicative hash of `row` into [0, buckets)."""
+    return ((((row * salt) >> 15) & 0xFFFF) * buckets) >> 16
 
 
 @device_function
-def _salt(turn: int) -> int:
-    return i64(uniform(turn, 0, 0) * 2.0**31) | 0x40000001
+def _salt(iteration: int) -> int:
+    return i64(uniform(iteration, 0, 0) * 2.0**31) | 0x40000001
 
 
 @device_function
 def _point_at(trees: Trees, place: int) -> int:
-    """In the tree's order, consecutive tiles share members, and so the cache."""
+    """In the tree's order, consecutive points share candidates, which stay in cache."""
     return i64(trees.rows[0, place]) if place < trees.size else place
 
 
 @kernel()
-def store_pieces(
+def store_chunks(
     _: int,
     row: int,
     points: Annotated[F32, "one row axis"],
     first: int,
-    pieces: Annotated[F32, "piece point piece_axis"],
+    chunks: Annotated[F32, "chunk point chunk_axis"],
 ) -> None:
+    """chunks[c, first + row, j] = points[row, c * CHUNK + j]: a chunk fits in registers."""
     for axis in range(points.shape[2]):
-        pieces[axis // PIECE, first + row, axis % PIECE] = points[0, row, axis]
+        chunks[axis // CHUNK, first + row, axis % CHUNK] = points[0, row, axis]
 
 
 @kernel()
@@ -106,93 +110,107 @@ def copy_keys(
     source: Annotated[I64, "source_row source_rank"],
     target: Annotated[I64, "target_row target_rank"],
 ) -> None:
+    """target[row, rank] = source[row, rank], for the ranks that both have."""
     for rank in range(min(source.shape[1], target.shape[1])):
         target[row, rank] = source[row, rank]
 
 
 @kernel()
-def draw_members(_: int, point: int, lists: Lists, turn: int) -> None:
-    """Each edge competes for a slot in the tiles of both its ends; fresh ones mostly win."""
-    salt = _salt(turn)
+def sample_candidates(_: int, point: int, lists: Lists, iteration: int) -> None:
+    """NN-descent's sampling: each edge offers either end as a candidate of the other.
+
+    A bucket keeps the least priority, which is U(0, 0.1) for a new edge and U(0, 1) for an old one.
+    """
+    salt = _salt(iteration)
     for rank in range(lists.keys.shape[1]):
         if lists.keys[point, rank] < NO_KEY:
             other = key_row(lists.keys[point, rank])
-            luck = uniform(turn, point, other) * (0.1 if lists.fresh[point, rank] else 1.0)
-            ticket = i64(luck * 2.0**30) << 32
-            atomic_min(lists.draws[point], _hashed(other, salt, TILE), ticket | other)
-            atomic_min(lists.draws[other], _hashed(point, salt, TILE), ticket | point)
+            variate = uniform(iteration, point, other) * (0.1 if lists.is_new[point, rank] else 1.0)
+            priority = i64(variate * 2.0**30) << 32
+            atomic_min(lists.samples[point], _hashed(other, salt, CANDIDATES), priority | other)
+            atomic_min(lists.samples[other], _hashed(point, salt, CANDIDATES), priority | point)
 
 
 @kernel()
-def seat_members(_: int, place: int, trees: Trees, lists: Lists, turn: int) -> None:
-    """Spare slots go to rows from all over the tree, as the first lists never leave a node."""
-    point, salt = _point_at(trees, place), _salt(turn)
-    for slot in range(TILE):
-        draw, member = lists.draws[point, slot], point
-        if draw < NO_KEY:
-            member = key_row(draw)
+def build_candidates(_: int, place: int, trees: Trees, lists: Lists, iteration: int) -> None:
+    """Turn each bucket's sample into a candidate, and mark the sampled edges as old.
+
+    The first lists never leave a subtree, so an empty bucket takes the row at `place ^ jump`, for
+    a random jump that is about log-uniform in size.
+    """
+    point, salt = _point_at(trees, place), _salt(iteration)
+    for bucket in range(CANDIDATES):
+        sample, candidate = lists.samples[point, bucket], point
+        if sample < NO_KEY:
+            candidate = key_row(sample)
         elif place < lists.size:
-            luck = i64(uniform(turn, -1 - slot, place) * 2.0**40)
-            leap = ((luck >> 8) % (trees.leaves * LEAF)) >> ((luck & 255) % LEAP_OCTAVES)
-            member = _point_at(trees, (place ^ leap) % lists.size)
-        lists.members[point, slot] = member
-        lists.draws[point, slot] = NO_KEY
+            variate = i64(uniform(iteration, -1 - bucket, place) * 2.0**40)
+            jump = ((variate >> 8) % (trees.leaves * LEAF)) >> ((variate & 255) % JUMP_SCALES)
+            candidate = _point_at(trees, (place ^ jump) % lists.size)
+        lists.candidates[point, bucket] = candidate
+        lists.samples[point, bucket] = NO_KEY
     for rank in range(lists.keys.shape[1]):
         other = key_row(lists.keys[point, rank])
-        if lists.members[point, _hashed(other, salt, TILE)] == other:
-            lists.fresh[point, rank] = 0
+        if lists.candidates[point, _hashed(other, salt, CANDIDATES)] == other:
+            lists.is_new[point, rank] = 0
     lists.bounds[point] = key_value(lists.keys[point, lists.keys.shape[1] - 1])
 
 
 @kernel(lanes=LEAF)
-def join_tiles(
+def local_join(
     _: int,
     item: int,
-    pieces: Annotated[F32, "piece point piece_axis"],
+    chunks: Annotated[F32, "chunk point chunk_axis"],
     trees: Trees,
     lists: Lists,
-    turn: int,
+    iteration: int,
 ) -> None:
-    place, first = split(item, TILE)
-    members = lists.members[_point_at(trees, place)]
-    distances, own = local(TILE, each_lane(f32(0))), local(PIECE, each_lane(f32(0)))
-    for piece in range(pieces.shape[0]):
-        gather_rows(own, pieces[piece], members, first)
-        for slot in range(TILE):
-            total, other = distances[slot], pieces[piece, members[slot]]
-            for axis in range(PIECE):
+    """NN-descent's local join: |u - v|^2 for every pair of one point's candidates.
+
+    v is proposed to u if it is no farther than u's last neighbour. Each of u's buckets keeps its
+    least key. The lanes hold the u.
+    """
+    place, first = split(item, CANDIDATES)
+    candidates = lists.candidates[_point_at(trees, place)]
+    distances, own = local(CANDIDATES, each_lane(f32(0))), local(CHUNK, each_lane(f32(0)))
+    for chunk in range(chunks.shape[0]):
+        gather_rows(own, chunks[chunk], candidates, first)
+        for index in range(CANDIDATES):
+            total, other = distances[index], chunks[chunk, candidates[index]]
+            for axis in range(CHUNK):
                 total = fma(own[axis] - other[axis], own[axis] - other[axis], total)
-            distances[slot] = total
-    takers, bounds, salt = load(members, first), each_lane(f32(0)), _salt(turn)
+            distances[index] = total
+    targets, bounds, salt = load(candidates, first), each_lane(f32(0)), _salt(iteration)
     for lane in range(LANES):
-        bounds = where(lane_numbers() == lane, lists.bounds[in_lane(takers, lane)], bounds)
-    for slot in range(TILE):
-        offered = members[slot]
-        near = (distances[slot] <= bounds) & (takers != offered)
-        bucket = _hashed(i64(offered), salt, lists.inbox.shape[1])
-        while offered < lists.size and any_lane(near):
+        bounds = where(lane_numbers() == lane, lists.bounds[in_lane(targets, lane)], bounds)
+    for index in range(CANDIDATES):
+        source = candidates[index]
+        near = (distances[index] <= bounds) & (targets != source)
+        bucket = _hashed(i64(source), salt, lists.updates.shape[1])
+        while source < lists.size and any_lane(near):
             lane = first_lane(near)
             near = near & (lane_numbers() != lane)
-            inbox = lists.inbox[in_lane(takers, lane)]
-            key = make_key(in_lane(distances[slot], lane), offered)
-            if key < inbox[bucket]:
-                atomic_min(inbox, bucket, key)
+            updates = lists.updates[in_lane(targets, lane)]
+            key = make_key(in_lane(distances[index], lane), source)
+            if key < updates[bucket]:
+                atomic_min(updates, bucket, key)
 
 
 @kernel()
-def accept_offers(_: int, point: int, lists: Lists) -> None:
-    keys, fresh, last = lists.keys[point], lists.fresh[point], lists.keys.shape[1] - 1
-    for bucket in range(lists.inbox.shape[1]):
-        key = lists.inbox[point, bucket]
-        lists.inbox[point, bucket] = NO_KEY
+def apply_updates(_: int, point: int, lists: Lists) -> None:
+    """Insertion sort of the proposed keys into the point's list, where they count as new."""
+    keys, is_new, last = lists.keys[point], lists.is_new[point], lists.keys.shape[1] - 1
+    for bucket in range(lists.updates.shape[1]):
+        key = lists.updates[point, bucket]
+        lists.updates[point, bucket] = NO_KEY
         if key < keys[last]:
             place = first_at_least(keys, key)
             if keys[place] != key:
                 for moved in range(last - place):
                     keys[last - moved] = keys[last - moved - 1]
-                    fresh[last - moved] = fresh[last - moved - 1]
+                    is_new[last - moved] = is_new[last - moved - 1]
                 keys[place] = key
-                fresh[place] = 1
+                is_new[place] = 1
 
 
 @kernel()
@@ -202,6 +220,7 @@ def take_sample(
     points: Annotated[F32, "one row axis"],
     sample: Annotated[F32, "one index axis"],
 ) -> None:
+    """Evenly spaced test rows: sample[i] = points[i * rows // len(sample)]."""
     for axis in range(points.shape[2]):
         sample[0, index, axis] = points[0, index * points.shape[1] // sample.shape[1], axis]
 
@@ -217,7 +236,7 @@ def count_found(
     skipped: int,
     found: Annotated[I64, "one"],
 ) -> None:
-    """A listed row is right if it is no farther than the last true one."""
+    """Recall's numerator: the listed neighbours that are no farther than the last true one."""
     keys = lists.keys[first + index * count // truth.shape[1]]
     for rank in range(truth.shape[2] - skipped):
         atomic_add(found, 0, i64(keys[rank] >> 32 <= truth[0, index, truth.shape[2] - 1] >> 32))
@@ -236,23 +255,25 @@ class _Descent:
         counts = [points.shape[1] for points, _ in wanted]
         self._spans = [slice(sum(counts[:i]), sum(counts[: i + 1])) for i in range(len(counts))]
         self._grid = 1, sum(counts)
-        shape = -(-wanted[0].points.shape[2] // PIECE), sum(counts), PIECE
-        self._pieces = engine.full(shape, 0, np.float32)
+        shape = -(-wanted[0].points.shape[2] // CHUNK), sum(counts), CHUNK
+        self._chunks = engine.full(shape, 0, np.float32)
         self._truths = [self._truth(part, own=part is wanted[0]) for part in wanted]
         self.length = max(SHORTEST_LIST, *(keys.shape[2] for _, keys in wanted))
         self._lists = self._empty_lists()
         for (points, _), span in zip(wanted, self._spans, strict=True):
-            engine.launch(store_pieces, (1, points.shape[1]), points, span.start, self._pieces)
+            engine.launch(store_chunks, (1, points.shape[1]), points, span.start, self._chunks)
             start = self._lists.keys[span].reshape(1, points.shape[1], self.length)
-            scope = (self.length // 4).bit_length()
-            find_nearest(engine, trees, points, start, own=span.start == 0, scope=scope)
+            max_height = (self.length // 4).bit_length()
+            find_nearest(engine, trees, points, start, own=span.start == 0, max_height=max_height)
 
-    def run_round(self, turn: int) -> None:
+    def run_round(self, iteration: int) -> None:
         engine, lists = self._engine, self._lists
-        engine.launch(draw_members, self._grid, lists, turn)
-        engine.launch(seat_members, self._grid, self._trees, lists, turn)
-        engine.launch(join_tiles, (1, self._grid[1] * TILE), self._pieces, self._trees, lists, turn)
-        engine.launch(accept_offers, self._grid, lists)
+        engine.launch(sample_candidates, self._grid, lists, iteration)
+        engine.launch(build_candidates, self._grid, self._trees, lists, iteration)
+        engine.launch(
+            local_join, (1, self._grid[1] * CANDIDATES), self._chunks, self._trees, lists, iteration
+        )
+        engine.launch(apply_updates, self._grid, lists)
 
     def recall(self) -> float:
         """The lower of the rows' and the queries'."""
@@ -270,7 +291,7 @@ class _Descent:
         self._lists = self._empty_lists()
         self._engine.launch(copy_keys, self._grid, keys, self._lists.keys)
 
-    def hand_over(self) -> None:
+    def copy_results(self) -> None:
         for (_, keys), span in zip(self._wanted, self._spans, strict=True):
             target = keys.reshape(*keys.shape[1:])
             self._engine.launch(copy_keys, keys.shape[:2], self._lists.keys[span], target)
@@ -286,11 +307,11 @@ class _Descent:
         engine, points = self._engine, self._grid[1]
         return Lists(
             keys=engine.full((points, self.length), NO_KEY, np.int64),
-            fresh=engine.full((points, self.length), 1, np.int32),
+            is_new=engine.full((points, self.length), 1, np.int32),
             bounds=engine.empty((points,), np.float32),
-            inbox=engine.full((points, max(64, 3 * self.length // 2)), NO_KEY, np.int64),
-            draws=engine.full((points, TILE), NO_KEY, np.int64),
-            members=engine.empty((points, TILE), np.int32),
+            updates=engine.full((points, max(64, 3 * self.length // 2)), NO_KEY, np.int64),
+            samples=engine.full((points, CANDIDATES), NO_KEY, np.int64),
+            candidates=engine.empty((points, CANDIDATES), np.int32),
             size=self._trees.size,
         )
 
@@ -301,13 +322,13 @@ def descend(engine: Engine, trees: Trees, wanted: list[Wanted]) -> float | None:
     None says that the exact search is the cheaper way to that recall, as it is on pure noise.
     """
     descent, recall = _Descent(engine, trees, wanted), 0.0
-    for turn in range(max(trees.size // ROWS_PER_ROUND, 20)):
-        descent.run_round(turn)
+    for iteration in range(max(trees.size // ROWS_PER_ROUND, 20)):
+        descent.run_round(iteration)
         before, recall = recall, descent.recall()
         if recall >= WANTED_RECALL:
-            descent.hand_over()
+            descent.copy_results()
             return min(recall, 1 - 1 / SAMPLE)  # no sample can show that they are exact
-        stalled = turn > 2 and recall - before < STALLED * min(before, 1 - before)
+        stalled = iteration > 2 and recall - before < STALLED * min(before, 1 - before)
         if stalled and 2 * descent.length <= LONGEST_LIST:
             descent.lengthen()
     return None

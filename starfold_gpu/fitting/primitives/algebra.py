@@ -38,6 +38,7 @@ def multiply_rows(
     right: Annotated[F32, "entry inner column"],
     product: Annotated[F32, "entry row column"],
 ) -> None:
+    """Matrix product: product[row, column] = sum over i of left[row, i] * right[i, column]."""
     row, column = split(item, product.shape[2])
     total = each_lane(f32(0))
     for inner in range(left.shape[2]):
@@ -60,6 +61,7 @@ def sum_chunks(
     right: Annotated[F32, "entry row column"],
     sums: Annotated[F64, "entry chunk left_column column"],
 ) -> None:
+    """First pass of a reduction: sums[chunk] = left[rows].T @ right[rows], over `CHUNK` rows."""
     rest, column = split(item, right.shape[2])
     chunk, left_column = split(rest, left.shape[2])
     total = each_lane(0.0)
@@ -77,6 +79,7 @@ def average_chunks(
     means: Annotated[F32, "entry left_column column"],
     precise_means: Annotated[F64, "entry left_column column"],
 ) -> None:
+    """Second pass of that reduction: means = (sum over chunks of sums) / rows."""
     left_column, column = split(item, sums.shape[3])
     total = each_lane(0.0)
     for chunk in range(sums.shape[1]):
@@ -108,7 +111,10 @@ def invert_cholesky(
     bases: Annotated[F64, "entry column column"],
     whiteners: Annotated[F32, "entry column column"],
 ) -> None:
-    """Gram-Schmidt on the unit vectors, with the Gram matrix as inner product."""
+    """Cholesky QR's whitener: the upper triangular W with W.T @ gram @ W = I.
+
+    It is Gram-Schmidt on the unit vectors, with the Gram matrix as inner product.
+    """
     gram, basis, size = grams[entry], bases[entry], grams.shape[1]
     for column in range(size):
         basis[column, column] = 1.0

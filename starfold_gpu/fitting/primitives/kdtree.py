@@ -1,9 +1,9 @@
-"""A k-d tree over each set of points in a batch, and the steps of a walk through it.
+"""A k-d tree over each set of points in a batch, and the steps of a stackless traversal.
 
-Points are ordered into *places*. Leaf `i` holds `LEAF` consecutive places, and node `j` has the
-children `2j` and `2j + 1`, so the tree needs no pointers and a walk needs no stack. A leaf's
-coordinates lie together, however wide the table. On the CPU a leaf's worth of queries walks
-together, one per lane.
+A point's *place* is its index in the tree's order. Leaf `i` holds `LEAF` consecutive places, and
+node `j` has the children `2j` and `2j + 1`, so the tree needs no pointers. A leaf's coordinates
+lie together, however wide the table. On the CPU a packet of `LEAF` queries traverses the tree
+together, one in each lane.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -48,6 +48,7 @@ class Trees(NamedTuple):
 
 @kernel()
 def number_rows(entry: int, row: int, order: Annotated[I32, "entry row"]) -> None:
+    """The identity permutation: order[row] = row."""
     order[entry, row] = row
 
 
@@ -60,6 +61,7 @@ def choose_axes(
     block_bits: int,
     axes: Annotated[I32, "entry block"],
 ) -> None:
+    """A node's splitting axis: that of greatest variance, in a sample of its block of places."""
     first = block << block_bits
     size = min(1 << block_bits, order.shape[1] - first)
     count = min(size, AXIS_SAMPLE)
@@ -88,7 +90,7 @@ def key_places(
     axes: Annotated[I32, "entry block"],
     keys: Annotated[I64, "entry row"],
 ) -> None:
-    """Keys of (block, coordinate, offset in the block): one sort then splits every block."""
+    """Keys of (block, coordinate, offset in the block), which make one sort a segmented sort."""
     block = place >> block_bits
     coordinate = rank_bits(points[entry, order[entry, place], axes[entry, block]])
     keys[entry, place] = (
@@ -105,6 +107,7 @@ def reorder_places(
     keys: Annotated[I64, "entry row"],
     reordered: Annotated[I32, "entry row"],
 ) -> None:
+    """Apply the sorted keys: reordered[place] = order[its block's start + its key's offset]."""
     offsets = (1 << block_bits) - 1
     reordered[entry, place] = order[entry, (place & ~offsets) | (keys[entry, place] & offsets)]
 
@@ -117,6 +120,7 @@ def fill_leaves(
     order: Annotated[I32, "entry row"],
     trees: Trees,
 ) -> None:
+    """Copy a leaf's rows and points, and take its bounding box: each axis's min and max."""
     end = min((leaf + 1) * LEAF, trees.rows.shape[1])
     for place in range(leaf * LEAF, end):
         trees.rows[entry, place] = order[entry, min(place, trees.size - 1)]
@@ -132,6 +136,7 @@ def fill_leaves(
 
 @kernel()
 def join_boxes(step: int, entry: int, item: int, trees: Trees) -> None:
+    """Bottom-up, one level a step: a node's bounding box is the union of its children's."""
     level_size = trees.leaves >> (step + 1)
     if item < level_size:
         node, lower, upper = level_size + item, trees.lower[entry], trees.upper[entry]
@@ -171,20 +176,23 @@ def build_trees(engine: Engine, points: Any) -> Trees:
 
 
 @device_function
-def node_at(trees: Trees, home: int, turn: int, height: int) -> int:
-    """A walk takes leaf `home ^ turn` at each turn: its own, then ever more distant cousins."""
-    return ((trees.leaves + home) ^ turn) >> height
+def node_at(trees: Trees, home: int, passed: int, height: int) -> int:
+    """The ancestor at `height` of leaf `home ^ passed`, where `passed` counts the leaves done.
+
+    That order visits the home leaf first, then its sibling, then ever larger sibling subtrees.
+    """
+    return ((trees.leaves + home) ^ passed) >> height
 
 
 @device_function
-def advance(turn: int, height: int, wanted: bool) -> tuple[int, int]:
+def advance(passed: int, height: int, wanted: bool) -> tuple[int, int]:
     """Go down into a wanted node, or else on to the next subtree."""
     if wanted and height > 0:
-        return turn, height - 1
-    turn += 1 << height
-    while (turn >> height) & 1 == 0:
+        return passed, height - 1
+    passed += 1 << height
+    while (passed >> height) & 1 == 0:
         height += 1
-    return turn, height
+    return passed, height
 
 
 @device_function
@@ -207,8 +215,8 @@ def box_distance(trees: Trees, entry: int, node: int, queries: Array, first: int
 @device_function
 def leaf_distances(
     trees: Trees, entry: int, node: int, queries: Array, first: int, distances: Array
-) -> int:
-    """Fill in the squared distance to each point of a leaf, and return the leaf's first place."""
+) -> None:
+    """Fill in the squared distance from each lane's query to each point of a leaf."""
     leaf = node - trees.leaves
     points, start = trees.points[entry, leaf], leaf * LEAF
     for few in range(0, LEAF, IN_REGISTERS):
@@ -221,14 +229,13 @@ def leaf_distances(
         for member in range(IN_REGISTERS):
             filler = start + few + member >= trees.size
             distances[few + member] = each_lane(INFINITY) if filler else totals[member]
-    return start
 
 
 @device_function
-def distances_from(queries: Array, seat: int, points: Array, first: int) -> Lanes:
+def distances_from(queries: Array, place: int, points: Array, first: int) -> Lanes:
     """Squared, from one query to a point in each lane. It rounds as `leaf_distances` does."""
-    total, query = each_lane(f32(0)), queries[seat >> LEAF_BITS]
+    total, query = each_lane(f32(0)), queries[place >> LEAF_BITS]
     for axis in range(points.shape[1]):
-        delta = coordinate_at(points, first, axis) - query[axis, seat & (LEAF - 1)]
+        delta = coordinate_at(points, first, axis) - query[axis, place & (LEAF - 1)]
         total = fma(delta, delta, total)
     return total

@@ -1,7 +1,8 @@
-"""The value of some rank in each lane's stream of floats >= 0, which are given as their bits.
+"""Selection of the k-th smallest in each lane's stream of floats >= 0, given as their bits.
 
-Values below a falling *ceiling* are held, unsorted. Counting them is so cheap that a dozen counts
-cost less than keeping them in order would.
+Values below an upper bound, the *ceiling*, are held in an unsorted buffer. When that fills, the
+ceiling is lowered. A rank is found by interpolation search on counts of the buffer, since a dozen
+vectorised counts cost less than a heap would.
 """
 
 import numpy as np
@@ -25,7 +26,7 @@ from starfold_gpu.fitting.primitives.arithmetic import FAR
 BELOW_ALL, ABOVE_ALL = np.int32(-1), FAR.view(np.int32)
 HIGHEST_RANK = 256
 ROOM = 3 * HIGHEST_RANK // 2  # for each lane: a quarter more than that rank, and some new values
-GUESSES = 10  # counts, after which a bisection ensures the end
+GUESSES = 10  # interpolations, after which bisection takes over so that the search ends
 
 
 @device_function
@@ -39,10 +40,10 @@ def hold(held: Array, size: int, values: Lanes, ceiling: Lanes) -> int:
 def _tally(held: Array, size: int, limit: Lanes) -> tuple[Lanes, Lanes]:
     """How many values are at most `limit`, and the largest of those."""
     count, largest = each_lane(i32(size)), each_lane(i32(0))
-    for slot in range(size):
-        beyond = held[slot] > limit
+    for index in range(size):
+        beyond = held[index] > limit
         count += where(beyond, i32(-1), i32(0))
-        largest = max(largest, where(beyond, i32(0), held[slot]))
+        largest = max(largest, where(beyond, i32(0), held[index]))
     return count, largest
 
 
@@ -73,6 +74,6 @@ def select(held: Array, size: int, ceiling: Lanes, rank: Lanes, spare: Lanes) ->
 def thin_out(held: Array, size: int, ceiling: Lanes, rank: Lanes) -> tuple[int, Lanes]:
     """Lower the ceiling to near `rank`, and drop what is then too high. Returns both anew."""
     lowered, kept = select(held, size, ceiling, rank, rank >> i32(2)), 0
-    for slot in range(size):
-        kept = hold(held, kept, held[slot], lowered)
+    for index in range(size):
+        kept = hold(held, kept, held[index], lowered)
     return kept, lowered

@@ -1,8 +1,9 @@
-"""One epoch of UMAP's layout, in which a row moves only itself.
+"""One epoch of UMAP's stochastic gradient descent, in which a row moves only itself.
 
-A row takes `PULLS` steps, each pulled by a neighbour and pushed by `PUSHES` random rows, all as
-they stood in the last epoch. Pushes are taken where the row is at that step. Working each out once
-for both its rows would be quicker, but then a group that starts as a point blows itself apart.
+A row makes `UPDATES` updates. In each it is attracted by one neighbour and repelled by `NEGATIVES`
+negative samples, all as they stood in the last epoch. Each repulsion is computed where the row is
+at that update. Computing it once for both its rows would be quicker, but then a group that starts
+as a point blows itself apart.
 """
 
 from typing import Annotated, NamedTuple
@@ -31,44 +32,63 @@ from starfold_gpu.engines.language import (
 )
 from starfold_gpu.fitting.primitives.algebra import split
 from starfold_gpu.fitting.primitives.arithmetic import uniform
-from starfold_gpu.fitting.umap.forces import GAIN, NEAREST, PULL, PUSH, SOFTENING, find_strengths
-from starfold_gpu.fitting.umap.sampling import PULLS, PUSHES, SHIFT_STREAM, STRIP, TURNS, Slots
+from starfold_gpu.fitting.umap.forces import (
+    ATTRACTION,
+    GAIN,
+    REPULSION,
+    SMALLEST_SQUARED,
+    SOFTENING,
+    find_strengths,
+)
+from starfold_gpu.fitting.umap.sampling import (
+    CYCLE,
+    NEGATIVES,
+    SHIFT_STREAM,
+    STRIP,
+    UPDATES,
+    SampledEdges,
+)
 
-FORCES = 1 + PUSHES  # in a step
-FASTEST_PACE = np.float32(2)
-CACHED_VALUES = 2**19  # a larger layout is fetched ahead, as it no longer stays in a CPU's cache
+FORCES = 1 + NEGATIVES  # in an update
+MAX_WEIGHT = np.float32(2)
+CACHED_VALUES = 2**19  # a larger layout is prefetched, as it no longer stays in a CPU's cache
 
 
 class Schedule(NamedTuple):
     curves: Annotated[F32, "fit force term"]
-    shifts: Annotated[I32, "fit epoch pull"]
+    shifts: Annotated[I32, "fit epoch update"]
     rows: int
 
 
 class State(NamedTuple):
-    """The layout of two epochs in turn, by seat for the pulls and by axis for the pushes.
+    """The layout, double-buffered by the epoch's parity, and stored in both orders.
 
-    After the last axis comes each seat's `_half_norm`.
+    Attractions gather whole rows from `by_position`. Repulsions read runs of positions from
+    `by_axis`, which has each position's `half_norm` after the last axis.
     """
 
-    by_seat: Annotated[F32, "fit parity seat padded_axis"]
-    by_axis: Annotated[F32, "fit parity axis_or_norm seat"]
+    by_position: Annotated[F32, "fit parity position padded_axis"]
+    by_axis: Annotated[F32, "fit parity axis_or_norm position"]
 
 
 @kernel()
-def draw_shifts(fit: int, epoch: int, slots: Slots, schedule: Schedule) -> None:
-    """An epoch's pushes come from consecutive seats, which stay in cache, and never a row's own."""
-    others = max(schedule.rows - PUSHES, 1)
-    base = i64(uniform(slots.seeds[fit], SHIFT_STREAM, epoch) * others)
-    for pull in range(PULLS):
-        schedule.shifts[fit, epoch, pull] = 1 + (base + pull * PUSHES) % others
+def draw_shifts(fit: int, epoch: int, sampled: SampledEdges, schedule: Schedule) -> None:
+    """Negative sampling: at an update, position p is repelled by p + shift + j, j < NEGATIVES.
+
+    shift = 1 + (base + update * NEGATIVES) mod (rows - NEGATIVES), with one random base for the
+    epoch. So its negative samples are consecutive, which keeps them in cache, and never p itself.
+    """
+    others = max(schedule.rows - NEGATIVES, 1)
+    base = i64(uniform(sampled.seeds[fit], SHIFT_STREAM, epoch) * others)
+    for update in range(UPDATES):
+        schedule.shifts[fit, epoch, update] = 1 + (base + update * NEGATIVES) % others
 
 
 @device_function
-def _half_norm(point: Array) -> Lanes:
-    """Two of these, less their points' dot product, make half of a softened squared distance."""
+def half_norm(point: Array, dims: int) -> Lanes:
+    """h(y) = |y|^2 / 2 + SOFTENING / 4, so that h(y) + h(z) - y.z = (|y - z|^2 + SOFTENING) / 2."""
     norm = each_lane(f32(0.5) * SOFTENING)
-    for axis in range(DIMS):
+    for axis in range(dims):
         norm = fma(point[axis], point[axis], norm)
     return f32(0.5) * norm
 
@@ -80,69 +100,87 @@ def _load_point(point: Array, by_axis: Array, first: int) -> None:
 
 
 @device_function
-def _measure(squared: Array, own: Array, neighbour: Array, by_axis: Array, seat: int) -> None:
-    """A push's distance comes from a dot product: half the work, and softening hides its error."""
-    norm, squared[PULL] = _half_norm(own), each_lane(NEAREST)
-    for push in range(PUSHES):
-        squared[PUSH + push] = load(by_axis[DIMS], seat + push)
+def _squared_distances(
+    squared: Array, own: Array, neighbour: Array, by_axis: Array, position: int
+) -> None:
+    """To the neighbour; and, softened and halved, to each negative sample.
+
+    Those come from a dot product, which is half the work. The softening hides its rounding.
+    """
+    norm, squared[ATTRACTION] = half_norm(own, DIMS), each_lane(SMALLEST_SQUARED)
+    for negative in range(NEGATIVES):
+        squared[REPULSION + negative] = load(by_axis[DIMS], position + negative)
     for axis in range(DIMS):
         gap, opposite = own[axis] - neighbour[axis], f32(-1) * own[axis]
-        squared[PULL] = fma(gap, gap, squared[PULL])
-        for push in range(PUSHES):
-            stranger = load(by_axis[axis], seat + push)
-            squared[PUSH + push] = fma(opposite, stranger, squared[PUSH + push])
-    for push in range(PUSHES):
-        squared[PUSH + push] = max(squared[PUSH + push] + norm, f32(0.5) * SOFTENING)
+        squared[ATTRACTION] = fma(gap, gap, squared[ATTRACTION])
+        for negative in range(NEGATIVES):
+            other = load(by_axis[axis], position + negative)
+            squared[REPULSION + negative] = fma(opposite, other, squared[REPULSION + negative])
+    for negative in range(NEGATIVES):
+        softened = squared[REPULSION + negative] + norm
+        squared[REPULSION + negative] = max(softened, f32(0.5) * SOFTENING)
 
 
 @device_function
-def _move(own: Array, strengths: Array, neighbour: Array, by_axis: Array, seat: int) -> None:
+def _apply_gradient(
+    own: Array, strengths: Array, neighbour: Array, by_axis: Array, position: int
+) -> None:
     """own += the sum of strength * (own - other), with the terms in `own` collected."""
-    others, total = local(DIMS, each_lane(f32(0))), f32(1) + strengths[PULL]
+    others, total = local(DIMS, each_lane(f32(0))), f32(1) + strengths[ATTRACTION]
     for axis in range(DIMS):
-        others[axis] = strengths[PULL] * neighbour[axis]
-    for push in range(PUSHES):
-        total += strengths[PUSH + push]
+        others[axis] = strengths[ATTRACTION] * neighbour[axis]
+    for negative in range(NEGATIVES):
+        total += strengths[REPULSION + negative]
         for axis in range(DIMS):
-            stranger = load(by_axis[axis], seat + push)
-            others[axis] = fma(strengths[PUSH + push], stranger, others[axis])
+            other = load(by_axis[axis], position + negative)
+            others[axis] = fma(strengths[REPULSION + negative], other, others[axis])
     for axis in range(DIMS):
         own[axis] = fma(total, own[axis], f32(-1) * others[axis])
 
 
 @device_function
-def _fetch(by_seat: Array, neighbours: Array, place: int) -> None:
-    for pull in range(PULLS):
+def _prefetch_neighbours(by_position: Array, neighbours: Array, place: int) -> None:
+    for update in range(UPDATES):
         for lane in range(LANES):
-            prefetch(by_seat, neighbours[pull, place + lane])
+            prefetch(by_position, neighbours[update, place + lane])
 
 
 @kernel(lanes=STRIP, as_written=True)
 def run_epoch(
-    step: int, fit: int, first: int, slots: Slots, schedule: Schedule, state: State
+    step: int, fit: int, first: int, sampled: SampledEdges, schedule: Schedule, state: State
 ) -> None:
+    """Epoch `step` of UMAP's optimisation, for the rows y from position `first` on.
+
+    With s the squared distance to the other row and t = s + 0.01, each update is
+
+        y += rate * (sum over negative samples z of 2b (y - z) / (t + a t^(1 + b))
+                     - 4b (y - neighbour) / (s + s^(1 - b) / a))
+        rate = min(degree / UPDATES, MAX_WEIGHT) * (1 - step / epochs)
+    """
     parity, curve, zero = step & 1, schedule.curves[fit], each_lane(f32(0))
-    # UMAP samples a row's edges `degree` times an epoch; here PULLS steps carry that weight.
-    pace = min(load(slots.degrees[fit], first) / f32(PULLS), FASTEST_PACE)
-    rate = pace * (f32(1) - f32(step) / f32(schedule.shifts.shape[1]))
+    # UMAP samples a row's edges `degree` times an epoch; here its updates carry that weight.
+    weight = min(load(sampled.degrees[fit], first) / f32(UPDATES), MAX_WEIGHT)
+    rate = weight * (f32(1) - f32(step) / f32(schedule.shifts.shape[1]))
     gains, squared, strengths = local(2, zero), local(FORCES, zero), local(FORCES, zero)
-    gains[PULL], gains[PUSH] = rate * curve[PULL, GAIN], rate * curve[PUSH, GAIN]
-    by_seat, by_axis = state.by_seat[fit, parity], state.by_axis[fit, parity]
+    gains[ATTRACTION] = rate * curve[ATTRACTION, GAIN]
+    gains[REPULSION] = rate * curve[REPULSION, GAIN]
+    by_position, by_axis = state.by_position[fit, parity], state.by_axis[fit, parity]
     own, neighbour = local(DIMS, zero), local(DIMS, zero)
     _load_point(own, by_axis, first)
-    home = first if first < schedule.rows else first % schedule.rows
-    neighbours = slots.neighbours[fit, step % TURNS]
+    original = first if first < schedule.rows else first % schedule.rows
+    neighbours = sampled.neighbours[fit, step % CYCLE]
     strip, place = split(first, STRIP)
     if schedule.rows * DIMS > CACHED_VALUES:
-        _fetch(by_seat, neighbours[min(strip + 1, neighbours.shape[0] - 1)], place)
-    for pull in range(PULLS):
-        gather_rows(neighbour, by_seat, neighbours[strip, pull], place)
-        seat = home + schedule.shifts[fit, step, pull]
-        seat = seat if seat < schedule.rows else seat - schedule.rows
-        _measure(squared, own, neighbour, by_axis, seat)
+        next_strip = min(strip + 1, neighbours.shape[0] - 1)
+        _prefetch_neighbours(by_position, neighbours[next_strip], place)
+    for update in range(UPDATES):
+        gather_rows(neighbour, by_position, neighbours[strip, update], place)
+        position = original + schedule.shifts[fit, step, update]
+        position = position if position < schedule.rows else position - schedule.rows
+        _squared_distances(squared, own, neighbour, by_axis, position)
         find_strengths(strengths, squared, gains, curve)
-        _move(own, strengths, neighbour, by_axis, seat)
-    store_rows(state.by_seat[fit, 1 - parity], first, own)
+        _apply_gradient(own, strengths, neighbour, by_axis, position)
+    store_rows(state.by_position[fit, 1 - parity], first, own)
     for axis in range(DIMS):
         store(state.by_axis[fit, 1 - parity, axis], first, own[axis])
-    store(state.by_axis[fit, 1 - parity, DIMS], first, _half_norm(own))
+    store(state.by_axis[fit, 1 - parity, DIMS], first, half_norm(own, DIMS))

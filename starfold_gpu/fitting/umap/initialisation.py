@@ -1,7 +1,8 @@
-"""Where layouts start: principal axes, smoothed over the graph towards its leading eigenvectors.
+"""UMAP's initialisation: principal axes, smoothed over the graph towards its spectral embedding.
 
-A subset's start serves all its fits: each takes as many leading axes as it has components. Axis 0
-is held constant, so that orthogonalising centres the others.
+Both steps are subspace iterations. A subset's start serves all its fits: each takes as many
+leading axes as it has components. Axis 0 is held constant, so that orthogonalising centres the
+others.
 """
 
 from typing import Annotated, Any
@@ -26,7 +27,7 @@ START_REACH = 15
 POWER_ROUNDS = 6
 SMOOTHING_ROUNDS = 6
 STEPS_PER_ROUND = 10  # even, so that a round ends in the buffer it began in
-OUTLIER = np.float32(10)  # scaled values are cut here, lest one row claim a principal axis
+OUTLIER = np.float32(10)  # so that one far row does not take a principal axis for itself
 NOISE = 1e-3  # seeds the axes beyond the table's rank
 
 
@@ -35,36 +36,41 @@ def start_width(components: int) -> int:
 
 
 @kernel()
-def cut_outliers(
+def clip_outliers(
     subset: int,
     row: int,
     scaled: Annotated[F32, "subset row column"],
-    cut: Annotated[F32, "subset row column"],
+    clipped: Annotated[F32, "subset row column"],
 ) -> None:
+    """clipped = clip(scaled, -OUTLIER, OUTLIER)."""
     for column in range(scaled.shape[2]):
-        cut[subset, row, column] = max(-OUTLIER, min(scaled[subset, row, column], OUTLIER))
+        clipped[subset, row, column] = max(-OUTLIER, min(scaled[subset, row, column], OUTLIER))
 
 
 @kernel()
 def add_noise(subset: int, row: int, axes: Annotated[F32, "subset row axis"], first: int) -> None:
+    """Set axis 0 to `first`, and add NOISE * U(-1/2, 1/2), seeded by `first`, to the others."""
     axes[subset, row, 0] = f32(first)
     for axis in range(1, axes.shape[2]):
         axes[subset, row, axis] += f32(NOISE * (uniform(first, axis, row) - 0.5))
 
 
 @kernel()
-def list_circles(
+def list_neighbourhoods(
     subset: int,
     place: int,
     graphs: Graphs,
     order: Annotated[I32, "subset padded_place"],
-    circles: Annotated[I32, "subset row member"],
+    neighbourhoods: Annotated[I32, "subset row member"],
 ) -> None:
-    """A row, then its nearest. In a tree's order, one circle finds the last one's rows in cache."""
+    """neighbourhoods[place] = (row, its nearest rows), with the rows in the k-d tree's order.
+
+    Consecutive neighbourhoods then overlap, so most of their rows are in cache.
+    """
     row = order[subset, place]
-    circles[subset, place, 0] = row
-    for rank in range(circles.shape[2] - 1):
-        circles[subset, place, 1 + rank] = key_row(graphs.outgoing[subset, row, rank])
+    neighbourhoods[subset, place, 0] = row
+    for rank in range(neighbourhoods.shape[2] - 1):
+        neighbourhoods[subset, place, 1 + rank] = key_row(graphs.outgoing[subset, row, rank])
 
 
 @kernel(lanes=WIDTH)
@@ -72,20 +78,20 @@ def smooth(
     step: int,
     subset: int,
     item: int,
-    circles: Annotated[I32, "subset row member"],
+    neighbourhoods: Annotated[I32, "subset row member"],
     even: Annotated[F32, "subset row axis"],
     odd: Annotated[F32, "subset row axis"],
 ) -> None:
-    """Move each row half-way to the mean of its nearest rows."""
+    """One step of a lazy random walk on the neighbour graph: y = (y + its neighbours' mean) / 2."""
     before, after = even[subset], odd[subset]
     if step & 1:
         before, after = after, before
     place, axis = split(item, even.shape[2])
-    circle, reach = circles[subset, place], circles.shape[2] - 1
-    total = load(before[circle[0]], axis) * f32(reach)
-    for member in range(1, 1 + reach):
-        total += load(before[circle[member]], axis)
-    store(after[circle[0]], axis, total / f32(2 * reach))
+    neighbourhood, k = neighbourhoods[subset, place], neighbourhoods.shape[2] - 1
+    total = load(before[neighbourhood[0]], axis) * f32(k)
+    for member in range(1, 1 + k):
+        total += load(before[neighbourhood[member]], axis)
+    store(after[neighbourhood[0]], axis, total / f32(2 * k))
 
 
 @kernel()
@@ -95,19 +101,22 @@ def copy_axes(
     axes: Annotated[F32, "subset row axis"],
     starts: Annotated[F32, "subset row component"],
 ) -> None:
+    """starts[row, c] = axes[row, c + 1], which drops the constant axis."""
     for component in range(starts.shape[2]):
         starts[subset, row, component] = axes[subset, row, component + 1]
 
 
 def _principal_axes(engine: Engine, scaled: Any, width: int) -> Any:
     count, rows, columns = scaled.shape
-    cut = engine.empty(scaled.shape, np.float32)
-    engine.launch(cut_outliers, (count, rows), scaled, cut)
+    clipped = engine.empty(scaled.shape, np.float32)
+    engine.launch(clip_outliers, (count, rows), scaled, clipped)
     directions = engine.full((count, columns, width), 0, np.float32)
     engine.launch(add_noise, (count, columns), directions, 0)
     for _ in range(POWER_ROUNDS):
-        directions = orthonormalise(engine, moments(engine, cut, multiply(engine, cut, directions)))
-    return multiply(engine, cut, directions)
+        directions = orthonormalise(
+            engine, moments(engine, clipped, multiply(engine, clipped, directions))
+        )
+    return multiply(engine, clipped, directions)
 
 
 def find_starts(engine: Engine, scaled: Any, graphs: Graphs, order: Any, starts: Any) -> None:
@@ -117,9 +126,13 @@ def find_starts(engine: Engine, scaled: Any, graphs: Graphs, order: Any, starts:
     axes = _principal_axes(engine, scaled, width)
     engine.launch(add_noise, (count, rows), axes, 1)
     axes, spare = orthonormalise(engine, axes), engine.empty(axes.shape, np.float32)
-    circles = engine.empty((count, rows, 1 + min(START_REACH, graphs.outgoing.shape[2])), np.int32)
-    engine.launch(list_circles, (count, rows), graphs, order, circles)
+    neighbourhoods = engine.empty(
+        (count, rows, 1 + min(START_REACH, graphs.outgoing.shape[2])), np.int32
+    )
+    engine.launch(list_neighbourhoods, (count, rows), graphs, order, neighbourhoods)
     for _ in range(SMOOTHING_ROUNDS):
-        engine.launch(smooth, (count, rows * width), circles, axes, spare, steps=STEPS_PER_ROUND)
+        engine.launch(
+            smooth, (count, rows * width), neighbourhoods, axes, spare, steps=STEPS_PER_ROUND
+        )
         axes = orthonormalise(engine, axes)
     engine.launch(copy_axes, (count, rows), axes, starts)

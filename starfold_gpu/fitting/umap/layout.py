@@ -1,4 +1,4 @@
-"""UMAP's layout: rows take their seats, move for some epochs, and leave.
+"""UMAP's layout: shuffle the rows, sample their edges, run the epochs, and restore the order.
 
 Fits with fewer components than their batch keep zeros in the other axes, which changes no bit.
 """
@@ -9,30 +9,30 @@ from typing import Annotated, Any
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.engines.language import F32, I32, I64, f32, fma, kernel, row_width, sqrt
+from starfold_gpu.engines.language import F32, I32, I64, f32, kernel, row_width, sqrt, store
 from starfold_gpu.fitting.neighbours.graph import Graphs, first_twin
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.primitives.arithmetic import key_value, uniform
-from starfold_gpu.fitting.umap.epochs import Schedule, State, draw_shifts, run_epoch
-from starfold_gpu.fitting.umap.forces import SOFTENING, UNIT, curve_terms
+from starfold_gpu.fitting.umap.epochs import Schedule, State, draw_shifts, half_norm, run_epoch
+from starfold_gpu.fitting.umap.forces import UNIT, curve_terms
 from starfold_gpu.fitting.umap.fuzzy import Memberships
 from starfold_gpu.fitting.umap.sampling import (
+    CYCLE,
     JITTER_STREAM,
-    PULLS,
-    SLOTS,
+    SAMPLES,
     STRIP,
-    TURNS,
+    UPDATES,
+    SampledEdges,
     Seating,
-    Slots,
-    count_seats,
-    fill_slots,
+    count_positions,
+    sample_edges,
 )
 
 START_SPREAD = np.float32(2.9)  # the deviation of UMAP's start, uniform on [0, 10]
 START_EDGE = np.float32(10)
 # Above these rows the start grows to keep its density: a large layout has too few epochs to
 # expand, and its groups would lie on each other.
-ROOMY_ROWS, WIDEST_START = 10_000, np.float32(5)
+WIDEN_FROM_ROWS, WIDEST_START = 10_000, np.float32(5)
 JITTER = 2e-3
 
 
@@ -41,14 +41,14 @@ def count_epochs(rows: int) -> int:
 
 
 def layout_bytes(rows: int, components: int) -> int:
-    per_seat = SLOTS + 2 * (components + 1) + 2 * row_width(components)
-    return 4 * (count_seats(rows) * per_seat + PULLS * count_epochs(rows))
+    per_position = SAMPLES + 2 * (components + 1) + 2 * row_width(components)
+    return 4 * (count_positions(rows) * per_position + UPDATES * count_epochs(rows))
 
 
 @kernel()
-def take_seats(
+def initialise_layout(
     fit: int,
-    seat: int,
+    position: int,
     starts: Annotated[F32, "subset row component"],
     sources: Annotated[I32, "fit"],
     components: Annotated[I32, "fit"],
@@ -56,9 +56,14 @@ def take_seats(
     seating: Seating,
     state: State,
 ) -> None:
-    row, crowding = seating.row_at[seat], f32(starts.shape[1]) / f32(ROOMY_ROWS)
+    """The layout before epoch 0, in shuffled order and in lengths of 1 / `UNIT`.
+
+    y = widening * clip(START_SPREAD * start, -START_EDGE, START_EDGE) + uniform jitter, where
+    widening = clip(sqrt(rows / WIDEN_FROM_ROWS), 1, WIDEST_START).
+    """
+    row, crowding = seating.row_at[position], f32(starts.shape[1]) / f32(WIDEN_FROM_ROWS)
     widening = min(sqrt(max(crowding, f32(1))), WIDEST_START)
-    axes, norm = state.by_axis.shape[2] - 1, f32(0.5) * SOFTENING
+    axes, point = state.by_axis.shape[2] - 1, state.by_position[fit, 0, position]
     for axis in range(axes):
         value = f32(0)
         if axis < components[fit]:
@@ -66,15 +71,13 @@ def take_seats(
                 -START_EDGE, min(START_SPREAD * starts[sources[fit], row, axis], START_EDGE)
             )
             value += f32(JITTER * (uniform(seeds[fit], JITTER_STREAM + axis, row) - 0.5))
-        value *= UNIT
-        norm = fma(value, value, norm)
-        state.by_seat[fit, 0, seat, axis] = value
-        state.by_axis[fit, 0, axis, seat] = value
-    state.by_axis[fit, 0, axes, seat] = f32(0.5) * norm
+        point[axis] = value * UNIT
+        state.by_axis[fit, 0, axis, position] = point[axis]
+    store(state.by_axis[fit, 0, axes], position, half_norm(point, axes))
 
 
 @kernel()
-def leave_seats(
+def unshuffle_layout(
     fit: int,
     row: int,
     graphs: Graphs,
@@ -84,11 +87,13 @@ def leave_seats(
     parity: int,
     layouts: Annotated[F32, "fit row axis"],
 ) -> None:
-    # A row that lists only its own repeats has nothing to place it by: the pile is one point.
-    piled = key_value(memberships.last_key[fit, row]) == f32(0)
-    seat = seating.seat_of[first_twin(graphs, memberships.source[fit], row) if piled else row]
+    """layouts[row] = y[position_of[row]] / UNIT, after the last epoch."""
+    # A row that lists only its own repeats is tied to nothing else, so it joins the first of them.
+    only_repeats = key_value(memberships.last_key[fit, row]) == f32(0)
+    leader = first_twin(graphs, memberships.source[fit], row) if only_repeats else row
+    position = seating.position_of[leader]
     for axis in range(layouts.shape[2]):
-        layouts[fit, row, axis] = state.by_seat[fit, parity, seat, axis] / UNIT
+        layouts[fit, row, axis] = state.by_position[fit, parity, position, axis] / UNIT
 
 
 def lay_out(
@@ -102,29 +107,31 @@ def lay_out(
 ) -> Any:
     """Float32 layouts of shape (fit, row, axis), as wide as the widest setting."""
     count, rows = len(settings), starts.shape[1]
-    seats, epochs = count_seats(rows), count_epochs(rows)
+    positions, epochs = count_positions(rows), count_epochs(rows)
     components = [setting.n_components for setting in settings]
     dims = max(components)
-    slots = Slots(
+    sampled = SampledEdges(
         seeds=engine.upload(seeds, np.int64),
-        neighbours=engine.empty((count, TURNS, seats // STRIP, PULLS, STRIP), np.int32),
-        degrees=engine.empty((count, seats), np.float32),
+        neighbours=engine.empty((count, CYCLE, positions // STRIP, UPDATES, STRIP), np.int32),
+        degrees=engine.empty((count, positions), np.float32),
     )
     schedule = Schedule(
         curves=engine.upload([curve_terms(setting.min_dist) for setting in settings], np.float32),
-        shifts=engine.empty((count, epochs, PULLS), np.int32),
+        shifts=engine.empty((count, epochs, UPDATES), np.int32),
         rows=rows,
     )
     state = State(
-        by_seat=engine.empty((count, 2, seats, row_width(dims)), np.float32),
-        by_axis=engine.empty((count, 2, dims + 1, seats), np.float32),
+        by_position=engine.empty((count, 2, positions, row_width(dims)), np.float32),
+        by_axis=engine.empty((count, 2, dims + 1, positions), np.float32),
     )
-    grid, widths = (count, seats), engine.upload(components, np.int32)
-    engine.launch(fill_slots, grid, graphs, memberships, seating, slots)
-    engine.launch(draw_shifts, (count, epochs), slots, schedule)
-    engine.launch(take_seats, grid, starts, memberships.source, widths, slots.seeds, seating, state)
-    engine.launch(run_epoch, grid, slots, schedule, state, steps=epochs, dims=dims)
+    grid, widths = (count, positions), engine.upload(components, np.int32)
+    engine.launch(sample_edges, grid, graphs, memberships, seating, sampled)
+    engine.launch(draw_shifts, (count, epochs), sampled, schedule)
+    engine.launch(
+        initialise_layout, grid, starts, memberships.source, widths, sampled.seeds, seating, state
+    )
+    engine.launch(run_epoch, grid, sampled, schedule, state, steps=epochs, dims=dims)
     layouts = engine.empty((count, rows, dims), np.float32)
     ending = seating, state, epochs & 1, layouts
-    engine.launch(leave_seats, (count, rows), graphs, memberships, *ending)
+    engine.launch(unshuffle_layout, (count, rows), graphs, memberships, *ending)
     return layouts

@@ -1,8 +1,8 @@
-"""Where a layout's rows sit, and the neighbours that each draws to be pulled by.
+"""The shuffled order of a layout's rows, and the edges that each samples to be attracted along.
 
-Rows sit in shuffled *seats*, so "the row some seats further on" is a random one, and neighbouring
-lanes or threads read neighbouring memory. Seats past the last row repeat the first rows, computing
-the very same numbers, so that those reads need not wrap round.
+A row's *position* is its shuffled index. A fixed offset from it then gives a random row, while
+neighbouring lanes or threads read neighbouring memory. Positions past the last row repeat the
+first rows, and compute the very same numbers, so that those reads need not wrap round.
 """
 
 import functools
@@ -35,101 +35,110 @@ from starfold_gpu.fitting.primitives.algebra import split
 from starfold_gpu.fitting.primitives.arithmetic import key_row, uniform
 from starfold_gpu.fitting.umap.fuzzy import Memberships, edge_weights
 
-STRIP = 16  # the most seats that a CPU moves at once
-PUSHES = 5  # in a step, from consecutive seats
-PULLS, TURNS = 8, 8  # an epoch's neighbours, and the epochs before they come round again
-SLOTS = PULLS * TURNS
-SLOT_STRIDE = 25  # near SLOTS over the golden ratio squared: each epoch gets near and far edges
-MARKS, UNMARKED = SLOTS + 1, np.int32(-1)  # the last is for edges that come after all shares
+STRIP = 16  # the most positions that a CPU moves at once
+NEGATIVES = 5  # negative samples in an update: UMAP's `negative_sample_rate`
+UPDATES = 8  # of a row in an epoch, each along one sampled edge
+CYCLE = 8  # epochs, after which the sampled edges are used again
+SAMPLES = UPDATES * CYCLE
+SAMPLE_STRIDE = 25  # near SAMPLES over the golden ratio squared: each epoch gets near and far edges
+RUN_STARTS = SAMPLES + 1  # the spare last one takes the edges that come after the last sample
+NO_START = np.int32(-1)
 EDGES_AT_ONCE = 8
-KEPT = 24  # vectors of edges that need not be weighed twice
-SLOT_STREAM, SHIFT_STREAM, JITTER_STREAM = 0, 1, 2  # of a fit's random numbers
+CACHED_VECTORS = 24  # of edge weights, kept from the first pass for the second
+EDGE_STREAM, SHIFT_STREAM, JITTER_STREAM = 0, 1, 2  # of a fit's random numbers
 
 
 class Seating(NamedTuple):
-    row_at: Annotated[I32, "seat"]
-    seat_of: Annotated[I32, "row"]
+    row_at: Annotated[I32, "position"]
+    position_of: Annotated[I32, "row"]
 
 
-class Slots(NamedTuple):
+class SampledEdges(NamedTuple):
     seeds: Annotated[I64, "fit"]
-    neighbours: Annotated[I32, "fit turn strip pull lane"]  # their seats
-    degrees: Annotated[F32, "fit seat"]  # the sum of a row's fuzzy weights
+    neighbours: Annotated[I32, "fit phase strip update lane"]  # their positions
+    degrees: Annotated[F32, "fit position"]  # the sum of a row's fuzzy weights
 
 
-def count_seats(rows: int) -> int:
-    return round_up(rows + STRIP + PUSHES, STRIP)
+def count_positions(rows: int) -> int:
+    return round_up(rows + STRIP + NEGATIVES, STRIP)
 
 
 @functools.lru_cache(maxsize=2)
-def _seating(rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _permutation(rows: int) -> tuple[np.ndarray, np.ndarray]:
     shuffled = np.random.default_rng(0).permutation(rows).astype(np.int32)
-    return np.resize(shuffled, count_seats(rows)), np.argsort(shuffled).astype(np.int32)
+    return np.resize(shuffled, count_positions(rows)), np.argsort(shuffled).astype(np.int32)
 
 
 def seat_rows(engine: Engine, rows: int) -> Seating:
-    return Seating(*(engine.upload(part, np.int32) for part in _seating(rows)))
+    return Seating(*(engine.upload(part, np.int32) for part in _permutation(rows)))
 
 
 @device_function
-def _weigh(
+def _weighted_edges(
     fit: int, row: int, first: int, edges: int, graphs: Graphs, memberships: Memberships
 ) -> tuple[Lanes, Lanes]:
     """The far ends and the weights of a row's edges from `first` on."""
-    subset, reach = i64(memberships.source[fit]), i64(memberships.reach[fit])
-    keys = edges_from(graphs, subset, row, reach, first, edges)
+    subset, k = i64(memberships.source[fit]), i64(memberships.k[fit])
+    keys = edges_from(graphs, subset, row, k, first, edges)
     return i32(key_row(keys)), edge_weights(memberships, fit, row, keys)
 
 
 @device_function
-def _mark_shares(
-    marks: Array, offset: float, fit: int, row: int, graphs: Graphs, memberships: Memberships
+def _systematic_sample(
+    run_starts: Array, offset: float, fit: int, row: int, graphs: Graphs, memberships: Memberships
 ) -> float:
-    """Systematic sampling: an edge gets its share of the slots, rounded up or down at random.
+    """Fill `run_starts` with each edge's far end, at its first sample. Returns the degree.
 
-    Its far end is marked at the first of them. Returns the sum of the weights.
+    An edge's samples start at floor(SAMPLES * (the weights before it) / degree + 1 - offset).
     """
-    edges = edge_count(graphs, i64(memberships.source[fit]), row, i64(memberships.reach[fit]))
-    kept_ends, kept_weights = local(KEPT, each_lane(i32(0))), local(KEPT, each_lane(f32(0)))
+    edges = edge_count(graphs, i64(memberships.source[fit]), row, i64(memberships.k[fit]))
+    cached_ends = local(CACHED_VECTORS, each_lane(i32(0)))
+    cached_weights = local(CACHED_VECTORS, each_lane(f32(0)))
     degree = 0.0
     for first in range(0, edges, LANES):
-        ends, weights = _weigh(fit, row, first, edges, graphs, memberships)
-        if first < KEPT * LANES:
-            kept_ends[first // LANES], kept_weights[first // LANES] = ends, weights
+        ends, weights = _weighted_edges(fit, row, first, edges, graphs, memberships)
+        if first < CACHED_VECTORS * LANES:
+            cached_ends[first // LANES], cached_weights[first // LANES] = ends, weights
         for lane in range(LANES):
             degree += f64(in_lane(weights, lane))
-    filled, passed, per_weight = 0, 0.0, SLOTS / degree
+    filled, cumulative, per_weight = 0, 0.0, SAMPLES / degree
     for first in range(0, edges, LANES):
-        if first < KEPT * LANES:
-            ends, weights = kept_ends[first // LANES], kept_weights[first // LANES]
+        if first < CACHED_VECTORS * LANES:
+            ends, weights = cached_ends[first // LANES], cached_weights[first // LANES]
         else:
-            ends, weights = _weigh(fit, row, first, edges, graphs, memberships)
+            ends, weights = _weighted_edges(fit, row, first, edges, graphs, memberships)
         for lane in range(LANES):
-            marks[filled] = in_lane(ends, lane)  # the next edge overwrites it if it has no share
-            passed += f64(in_lane(weights, lane))
-            filled = min(i64(passed * per_weight + (1.0 - offset)), SLOTS)
+            # If this edge gets no sample, the next one overwrites it.
+            run_starts[filled] = in_lane(ends, lane)
+            cumulative += f64(in_lane(weights, lane))
+            filled = min(i64(cumulative * per_weight + (1.0 - offset)), SAMPLES)
     return degree
 
 
 @kernel(lanes=EDGES_AT_ONCE)
-def fill_slots(
+def sample_edges(
     fit: int,
     first: int,
     graphs: Graphs,
     memberships: Memberships,
     seating: Seating,
-    slots: Slots,
+    sampled: SampledEdges,
 ) -> None:
-    """Lanes are the edges of one seat at a time."""
-    for seat in range(first, first + LANES):
-        row, marks = i64(seating.row_at[seat]), local(MARKS, UNMARKED)
-        draw = uniform(slots.seeds[fit], SLOT_STREAM, row) * SLOTS
+    """Systematic sampling of each row's edges, in proportion to their fuzzy weights w.
+
+    An edge gets SAMPLES * w / sum(w) samples, rounded up or down at random. Sample i then goes to
+    update (i * SAMPLE_STRIDE + rotation) mod SAMPLES of the cycle of epochs. The lanes hold the
+    edges of one row at a time.
+    """
+    for position in range(first, first + LANES):
+        row, run_starts = i64(seating.row_at[position]), local(RUN_STARTS, NO_START)
+        draw = uniform(sampled.seeds[fit], EDGE_STREAM, row) * SAMPLES
         rotation = i64(draw)
-        degree = _mark_shares(marks, draw - rotation, fit, row, graphs, memberships)
-        slots.degrees[fit, seat] = f32(degree)
-        strip, place = split(seat, STRIP)
-        drawn = marks[0]
-        for slot in range(SLOTS):
-            drawn = where(marks[slot] == UNMARKED, drawn, marks[slot])
-            turn, pull = split((slot * SLOT_STRIDE + rotation) & (SLOTS - 1), PULLS)
-            slots.neighbours[fit, turn, strip, pull, place] = seating.seat_of[drawn]
+        degree = _systematic_sample(run_starts, draw - rotation, fit, row, graphs, memberships)
+        sampled.degrees[fit, position] = f32(degree)
+        strip, place = split(position, STRIP)
+        drawn = run_starts[0]
+        for sample in range(SAMPLES):
+            drawn = where(run_starts[sample] == NO_START, drawn, run_starts[sample])
+            phase, update = split((sample * SAMPLE_STRIDE + rotation) & (SAMPLES - 1), UPDATES)
+            sampled.neighbours[fit, phase, strip, update, place] = seating.position_of[drawn]
