@@ -100,7 +100,7 @@ def fuzzy_weights(engine):
 
 def layout(engine):
     prepared = _prepared(engine)
-    origin = prepared.graphs, prepared.starts, prepared.seating, _memberships(engine, prepared)
+    origin = prepared.graphs, prepared.starts, prepared.shuffle, _memberships(engine, prepared)
     return [lay_out(engine, *origin, SETTINGS, [1, 2])]
 
 

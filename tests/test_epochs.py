@@ -105,10 +105,10 @@ def test_each_edge_gets_its_share_of_the_samples(engine, n_neighbors):
     )
     memberships = smooth_knn_dist(engine, prepared.graphs, [0], [n_neighbors - 1])
     engine.launch(
-        sample_edges, (1, positions), prepared.graphs, memberships, prepared.seating, sampled
+        sample_edges, (1, positions), prepared.graphs, memberships, prepared.shuffle, sampled
     )
 
-    row_at, position_of = map(engine.download, prepared.seating)
+    row_at, position_of = map(engine.download, prepared.shuffle)
     drawn = engine.download(sampled.neighbours)[0].transpose(1, 3, 0, 2).reshape(positions, SAMPLES)
     counts = np.array([np.bincount(own, minlength=rows) for own in row_at[drawn[position_of]]])
     weights = probes.fuzzy_weights(engine, prepared.graphs, n_neighbors)

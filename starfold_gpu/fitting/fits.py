@@ -138,7 +138,7 @@ def _start_batch(
         neighbours = [min(setting.n_neighbors, prepared.rows) - 1 for setting in settings]
         memberships = smooth_knn_dist(engine, prepared.graphs, sources, neighbours)
         layouts = lay_out(
-            engine, prepared.graphs, prepared.starts, prepared.seating, memberships, settings, seeds
+            engine, prepared.graphs, prepared.starts, prepared.shuffle, memberships, settings, seeds
         )
         trees = _span(engine, layouts, [task.cuts for task in batch])
         kept = engine.download(layouts) if keep_layouts else [None] * len(batch)

@@ -18,8 +18,8 @@ from starfold_gpu.fitting.neighbours.graph import (
 from starfold_gpu.fitting.neighbours.nn_descent import Wanted, descend, is_approximate
 from starfold_gpu.fitting.primitives.kdtree import Trees, build_trees
 from starfold_gpu.fitting.primitives.scaling import Subsets, fit_scalers, scale
-from starfold_gpu.fitting.umap.initialisation import START_REACH, find_starts, start_width
-from starfold_gpu.fitting.umap.sampling import Seating, seat_rows
+from starfold_gpu.fitting.umap.initialisation import START_K, find_starts, start_width
+from starfold_gpu.fitting.umap.sampling import Shuffle, shuffle_rows
 
 VOTERS = 15  # nearest fitted rows that label a held-out row
 
@@ -33,7 +33,7 @@ class GraphSpec:
     n_components: int
 
     def reach(self, rows: int) -> int:
-        return min(max(self.n_neighbors - 1, START_REACH), rows - 1)
+        return min(max(self.n_neighbors - 1, START_K), rows - 1)
 
     def kept_bytes(self, rows: int) -> int:
         return rows * (16 * self.reach(rows) + 4 * self.n_components + 8 * VOTERS + 12)
@@ -49,7 +49,7 @@ class PreparedSubsets:
     held_out: Any  # (subset, held-out row), or None
     graphs: Graphs
     starts: Any  # (subset, row, component)
-    seating: Seating
+    shuffle: Shuffle
     voters: Any  # (subset, held-out row, rank): keys of the nearest fitted rows
     twins: np.ndarray  # (subset, row), on the host: the first row with the same values
     recalls: tuple[float, ...]  # of each subset's neighbours: 1 where they are exact
@@ -116,7 +116,7 @@ def prepare(
         held_out,
         graphs,
         starts,
-        seat_rows(engine, rows),
+        shuffle_rows(engine, rows),
         voters,
         np.array(twins),
         recalls,

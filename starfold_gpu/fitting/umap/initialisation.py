@@ -23,7 +23,7 @@ from starfold_gpu.fitting.neighbours.graph import Graphs
 from starfold_gpu.fitting.primitives.algebra import WIDTH, moments, multiply, orthonormalise, split
 from starfold_gpu.fitting.primitives.arithmetic import key_row, uniform
 
-START_REACH = 15
+START_K = 15
 POWER_ROUNDS = 6
 SMOOTHING_ROUNDS = 6
 STEPS_PER_ROUND = 10  # even, so that a round ends in the buffer it began in
@@ -127,7 +127,7 @@ def find_starts(engine: Engine, scaled: Any, graphs: Graphs, order: Any, starts:
     engine.launch(add_noise, (count, rows), axes, 1)
     axes, spare = orthonormalise(engine, axes), engine.empty(axes.shape, np.float32)
     neighbourhoods = engine.empty(
-        (count, rows, 1 + min(START_REACH, graphs.outgoing.shape[2])), np.int32
+        (count, rows, 1 + min(START_K, graphs.outgoing.shape[2])), np.int32
     )
     engine.launch(list_neighbourhoods, (count, rows), graphs, order, neighbourhoods)
     for _ in range(SMOOTHING_ROUNDS):

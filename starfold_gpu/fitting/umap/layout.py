@@ -23,7 +23,7 @@ from starfold_gpu.fitting.umap.sampling import (
     STRIP,
     UPDATES,
     SampledEdges,
-    Seating,
+    Shuffle,
     count_positions,
     sample_edges,
 )
@@ -53,7 +53,7 @@ def initialise_layout(
     sources: Annotated[I32, "fit"],
     components: Annotated[I32, "fit"],
     seeds: Annotated[I64, "fit"],
-    seating: Seating,
+    shuffle: Shuffle,
     state: State,
 ) -> None:
     """The layout before epoch 0, in shuffled order and in lengths of 1 / `UNIT`.
@@ -61,7 +61,7 @@ def initialise_layout(
     y = widening * clip(START_SPREAD * start, -START_EDGE, START_EDGE) + uniform jitter, where
     widening = clip(sqrt(rows / WIDEN_FROM_ROWS), 1, WIDEST_START).
     """
-    row, crowding = seating.row_at[position], f32(starts.shape[1]) / f32(WIDEN_FROM_ROWS)
+    row, crowding = shuffle.row_at[position], f32(starts.shape[1]) / f32(WIDEN_FROM_ROWS)
     widening = min(sqrt(max(crowding, f32(1))), WIDEST_START)
     axes, point = state.by_axis.shape[2] - 1, state.by_position[fit, 0, position]
     for axis in range(axes):
@@ -82,7 +82,7 @@ def unshuffle_layout(
     row: int,
     graphs: Graphs,
     memberships: Memberships,
-    seating: Seating,
+    shuffle: Shuffle,
     state: State,
     parity: int,
     layouts: Annotated[F32, "fit row axis"],
@@ -91,7 +91,7 @@ def unshuffle_layout(
     # A row that lists only its own repeats is tied to nothing else, so it joins the first of them.
     only_repeats = key_value(memberships.last_key[fit, row]) == f32(0)
     leader = first_twin(graphs, memberships.source[fit], row) if only_repeats else row
-    position = seating.position_of[leader]
+    position = shuffle.position_of[leader]
     for axis in range(layouts.shape[2]):
         layouts[fit, row, axis] = state.by_position[fit, parity, position, axis] / UNIT
 
@@ -100,7 +100,7 @@ def lay_out(
     engine: Engine,
     graphs: Graphs,
     starts: Any,
-    seating: Seating,
+    shuffle: Shuffle,
     memberships: Memberships,
     settings: Sequence[Params],
     seeds: Sequence[int],
@@ -125,13 +125,13 @@ def lay_out(
         by_axis=engine.empty((count, 2, dims + 1, positions), np.float32),
     )
     grid, widths = (count, positions), engine.upload(components, np.int32)
-    engine.launch(sample_edges, grid, graphs, memberships, seating, sampled)
+    engine.launch(sample_edges, grid, graphs, memberships, shuffle, sampled)
     engine.launch(draw_shifts, (count, epochs), sampled, schedule)
     engine.launch(
-        initialise_layout, grid, starts, memberships.source, widths, sampled.seeds, seating, state
+        initialise_layout, grid, starts, memberships.source, widths, sampled.seeds, shuffle, state
     )
     engine.launch(run_epoch, grid, sampled, schedule, state, steps=epochs, dims=dims)
     layouts = engine.empty((count, rows, dims), np.float32)
-    ending = seating, state, epochs & 1, layouts
+    ending = shuffle, state, epochs & 1, layouts
     engine.launch(unshuffle_layout, (count, rows), graphs, memberships, *ending)
     return layouts

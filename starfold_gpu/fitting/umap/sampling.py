@@ -48,7 +48,7 @@ CACHED_VECTORS = 24  # of edge weights, kept from the first pass for the second
 EDGE_STREAM, SHIFT_STREAM, JITTER_STREAM = 0, 1, 2  # of a fit's random numbers
 
 
-class Seating(NamedTuple):
+class Shuffle(NamedTuple):
     row_at: Annotated[I32, "position"]
     position_of: Annotated[I32, "row"]
 
@@ -69,8 +69,8 @@ def _permutation(rows: int) -> tuple[np.ndarray, np.ndarray]:
     return np.resize(shuffled, count_positions(rows)), np.argsort(shuffled).astype(np.int32)
 
 
-def seat_rows(engine: Engine, rows: int) -> Seating:
-    return Seating(*(engine.upload(part, np.int32) for part in _permutation(rows)))
+def shuffle_rows(engine: Engine, rows: int) -> Shuffle:
+    return Shuffle(*(engine.upload(part, np.int32) for part in _permutation(rows)))
 
 
 @device_function
@@ -121,7 +121,7 @@ def sample_edges(
     first: int,
     graphs: Graphs,
     memberships: Memberships,
-    seating: Seating,
+    shuffle: Shuffle,
     sampled: SampledEdges,
 ) -> None:
     """Systematic sampling of each row's edges, in proportion to their fuzzy weights w.
@@ -131,7 +131,7 @@ def sample_edges(
     edges of one row at a time.
     """
     for position in range(first, first + LANES):
-        row, run_starts = i64(seating.row_at[position]), local(RUN_STARTS, NO_START)
+        row, run_starts = i64(shuffle.row_at[position]), local(RUN_STARTS, NO_START)
         draw = uniform(sampled.seeds[fit], EDGE_STREAM, row) * SAMPLES
         rotation = i64(draw)
         degree = _systematic_sample(run_starts, draw - rotation, fit, row, graphs, memberships)
@@ -141,4 +141,4 @@ def sample_edges(
         for sample in range(SAMPLES):
             drawn = where(run_starts[sample] == NO_START, drawn, run_starts[sample])
             phase, update = split((sample * SAMPLE_STRIDE + rotation) & (SAMPLES - 1), UPDATES)
-            sampled.neighbours[fit, phase, strip, update, place] = seating.position_of[drawn]
+            sampled.neighbours[fit, phase, strip, update, place] = shuffle.position_of[drawn]
