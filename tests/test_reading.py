@@ -95,7 +95,7 @@ def test_text_as_people_save_it(text, name, tmp_path):
         (b"", "empty"),
         (b"ra,plx\n", "no rows"),
         (b"1,2\n3,4\n", "no header"),
-        (b"ra,plx\n1,2\n3,4\n5,6,7\n", "Expected 2 columns"),
+        (b"ra,plx\n1,2\n3,4\n5,6,7\n", "line 4 .* has 3 cells"),
         (b"ra,plx,plx\n1,2,3\n", "2 columns match"),
         (b"ra,pllx\n1,2\n", "nearest names are 'pllx'"),
         ("ra,plx\n1,2\n".encode("utf-16"), "UTF-8"),

@@ -3,159 +3,89 @@
 import os
 import re
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import pyarrow as pa
+from typing import Any, Literal
 
 from starfold_gpu.errors import InputError
-from starfold_gpu.tables.frames import as_frame, check_size
-from starfold_gpu.tables.names import find_columns
+from starfold_gpu.tables.frames import check_size
+from starfold_gpu.tables.names import pick_table
+from starfold_gpu.tables.readers import arrays, content, described, parquet
+from starfold_gpu.tables.readers.delimited import read_delimited
+from starfold_gpu.tables.readers.fits import read_fits
+from starfold_gpu.tables.readers.request import Request
 
-HEAD_BYTES = 2**18
-Wanted = Sequence[str] | None
+Reader = Callable[[Path, Request], Any]
 
-_SIGNATURES = {
-    "fits": rb"\ASIMPLE  =",
-    "parquet": rb"\APAR1",
-    "hdf5": rb"\A\x89HDF\r\n",
-    "votable": rb"\A[^<\n]{0,8}\s*<[^\0]*?<?VOTABLE",
-    "ascii.ecsv": rb"\A[^#\n]{0,3}# %ECSV",
-    "ascii.cds": rb"(?m)^Byte-by-byte Description of file",
-    "ascii.ipac": rb"\A(\s*\\.*\n)*\s*\|.*\|\s*\n\|\s*(?i:[cdfilr][a-z]*)[\s-]*\|",
+_IPAC = rb"\A(\xef\xbb\xbf)?(\s*\\.*\n)*\s*\|.*\|\s*\n\|[\s-]*(?i:[cdfilr][a-z]*)[\s-]*\|"
+_READERS: dict[bytes, Reader] = {
+    rb"\ASIMPLE  =": read_fits,
+    rb"\APAR1": parquet.read_parquet,
+    rb"\A\x89HDF\r\n": arrays.read_hdf5,
+    rb"\A\x93NUMPY": arrays.read_npy,
+    rb"(?s)\APK\x03\x04.{26}[^\0]{1,255}?\.npy": arrays.read_npz,
+    rb"\A[^<\n]{0,8}\s*<[^\0]*?<?VOTABLE": described.read_votable,
+    rb"\A[^#\n]{0,3}# %ECSV": described.read_ecsv,
+    rb"(?m)^Byte-by-byte Description of file": described.read_cds,
+    _IPAC: described.read_ipac,
+}
+_WITH_ONE_TABLE = (
+    *(parquet.read_parquet, arrays.read_npy),
+    *(described.read_ecsv, described.read_cds, described.read_ipac),
+)
+_NOT_READ = {
+    rb"(?s)\APK.*(xl/|opendocument\.spreadsheet)|\A\xd0\xcf\x11\xe0": (
+        'a spreadsheet. Save the sheet as "CSV UTF-8"'
+    ),
+    rb"\APK(\x03\x04|\x05\x06)": "a zip archive. Unpack it, and name the table in it",
+    rb"(?s)\A.{257}ustar": "a tar archive. Unpack it, and name the table in it",
+    rb"\A\xfd7zXZ": "compressed with xz. Unpack it with `unxz`",
+    rb"\AARROW1": "a Feather file. Convert it with pandas.read_feather(file).to_parquet(...)",
+    rb"\A\x80[\x02-\x05]": "a pickle, which could run code. Save the table as Parquet",
+    rb'\A\s*(\[\s*)?\{\s*"': "JSON. Convert it with pandas.read_json(file).to_parquet(...)",
+    rb"(?i)\A\s*<(!doctype html|html)": "a web page, perhaps from a download that failed",
+    rb"\A(\xff\xfe|\xfe\xff)": (
+        'UTF-16 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet), or convert it with '
+        "`iconv -f utf-16 -t utf-8`"
+    ),
+    rb"\0": "neither a table format that is known nor UTF-8 text",
 }
 
 
-def _chosen(names: Sequence[str], wanted: Wanted) -> list[str]:
-    return list(names) if wanted is None else [names[i] for i in find_columns(wanted, names)]
+def _reader_of(path: Path) -> Reader:
+    if path.is_dir():
+        return parquet.read_parquet_folder
+    head = content.head(path)
+    for signature, reader in _READERS.items():
+        if re.search(signature, head):
+            return reader
+    for signature, what in _NOT_READ.items():
+        if re.search(signature, head):
+            raise InputError(f"it is {what}")
+    return described.read_cds if described.has_readme(path) else read_delimited
 
 
-def _pick(tables: dict[str, Any], choice: str | int | None) -> Any:
-    """`choice` is a name, or a number that counts the file's tables from 1."""
-    listed = ", ".join(f"{number}: {name!r}" for number, name in enumerate(tables, 1))
-    if not tables:
-        raise InputError("it holds no table")
-    if choice is None and len(tables) > 1:
-        raise InputError(
-            f"it holds several tables ({listed}). Choose with --table (table= in Python)"
-        )
-    by_name = {name.casefold().lstrip("/"): table for name, table in tables.items()}
-    by_number = {str(number): table for number, table in enumerate(tables.values(), 1)}
-    key = "1" if choice is None else str(choice).casefold().lstrip("/")
-    if key not in (known := by_name | by_number):
-        raise InputError(f"it has no table {choice!r}. Its tables are {listed}")
-    return known[key]
-
-
-def _numbered(named: Sequence[tuple[str | None, Any]]) -> dict[str, Any]:
-    names = [name for name, _ in named]
-    return {
-        name if name and names.count(name) == 1 else f"{name or 'table'} {number}": table
-        for number, (name, table) in enumerate(named, 1)
-    }
-
-
-def _from_arrow(arrow: Any) -> Any:
-    from astropy.table import Column, MaskedColumn, Table
-
-    frame, columns = as_frame(arrow), []
-    for index, name in enumerate(arrow.column_names):
-        values = frame.column(index)
-        if arrow.schema.field(index).type in (pa.string(), pa.large_string()):
-            values = np.ma.array(values.filled("").astype(str), mask=values.mask)
-        kind = MaskedColumn if np.ma.is_masked(values) else Column
-        columns.append(kind(values, name, unit=frame.unit(index) or None))
-    return Table(columns, copy=False)
-
-
-def _read_parquet(path: Path, wanted: Wanted) -> Any:
-    import pyarrow.parquet as pq
-    from astropy.table import Table
-
-    with pq.ParquetFile(path) as file:
-        check_size(file.metadata.num_rows, len(wanted or ()))
-        chosen = _chosen(file.schema_arrow.names, wanted)
-        if b"table_meta_yaml" not in (file.schema_arrow.metadata or {}):
-            return _from_arrow(file.read(chosen).select(chosen))
-    # astropy's own files keep units and masks apart from their columns.
-    return Table.read(path, format="parquet", include_names=wanted and chosen)
-
-
-def _read_fits(path: Path, wanted: Wanted, choice: str | int | None) -> Any:
-    from astropy.io import fits
-    from astropy.table import MaskedColumn, Table
-
-    with fits.open(path, character_as_bytes=True) as file:
-        kinds = fits.BinTableHDU, fits.TableHDU
-        hdu = _pick(
-            _numbered([(unit.name, unit) for unit in file if isinstance(unit, kinds)]), choice
-        )
-        check_size(hdu.header["NAXIS2"], len(wanted or ()))
-        mapped = Table.read(
-            hdu, mask_invalid=False, unit_parse_strict="silent"
-        )  # not yet in memory
-        table = mapped[_chosen(mapped.colnames, wanted)]
-        for name in set(table.colnames).intersection(hdu.columns.names):
-            values, stored = np.ma.getdata(table[name]), hdu.columns[name]
-            gaps = np.isnan(values) if values.dtype.kind == "f" else False
-            if isinstance(
-                stored.null, int
-            ):  # the standard gives it unscaled, astropy reads it scaled
-                gaps |= values == stored.null * (stored.bscale or 1) + (stored.bzero or 0)
-            if np.any(gaps):
-                table[name] = MaskedColumn(table[name], mask=np.ma.getmaskarray(table[name]) | gaps)
-        return table
-
-
-def _read_votable(path: Path, choice: str | int | None) -> Any:
-    from astropy.io import votable
-
-    tables = [
-        (table.name, table) for table in votable.parse(str(path), verify="ignore").iter_tables()
-    ]
-    return _pick(_numbered(tables), choice).to_table(use_names_over_ids=True)
-
-
-def _read_hdf5(path: Path, wanted: Wanted, choice: str | int | None) -> Any:
-    """A table is a compound dataset, or else a group with a dataset for each column."""
-    import h5py
-    from astropy.table import Table
-
-    with h5py.File(path) as file:
-        nodes: list[Any] = []
-        file.visititems(lambda _, node: nodes.append(node))
-        datasets = [n for n in nodes if isinstance(n, h5py.Dataset) and n.ndim]
-        if compound := {node.name: node.name for node in datasets if node.dtype.names}:
-            return Table.read(file, path=_pick(compound, choice), format="hdf5")
-        group = _pick({node.parent.name: node.parent for node in datasets}, choice)
-        names = [name for name, node in group.items() if node in datasets]
-        return Table({name: group[name][:] for name in _chosen(names, wanted)})
-
-
-def _read(path: Path, wanted: Wanted, choice: str | int | None, exact: Collection[str]) -> Any:
-    from astropy.table import Table
-
-    from starfold_gpu.tables.delimited import read_delimited
-
-    with pa.input_stream(path) as stream:  # decompresses by the file's suffix
-        head = stream.read(HEAD_BYTES)
-        kind = next((name for name, start in _SIGNATURES.items() if re.search(start, head)), None)
-        if kind not in ("fits", "votable", "hdf5"):
-            _pick({path.name: None}, choice)
-        if kind is None:
-            return _from_arrow(read_delimited(head + stream.read(), wanted, exact))
-    match kind:
-        case "fits":
-            return _read_fits(path, wanted, choice)
-        case "parquet":
-            return _read_parquet(path, wanted)
-        case "hdf5":
-            return _read_hdf5(path, wanted, choice)
-        case "votable":
-            return _read_votable(path, choice)
-    return Table.read(path, format=kind, guess=False, encoding="utf-8-sig")
+def read_file(path: str | os.PathLike[str], request: Request) -> Any:
+    file, reader = Path(path).expanduser(), None
+    if not (file.is_file() or file.is_dir()):
+        raise FileNotFoundError(f"there is no file {file}")
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="astropy")  # of archives' liberties with units
+            warnings.filterwarnings("error", "File may have been truncated")
+            reader = _reader_of(file)
+            if request.sets_layout and reader is not read_delimited:
+                raise InputError("it describes its own columns, so it takes no header or separator")
+            if reader in _WITH_ONE_TABLE:
+                pick_table([(file.name, None)], request.table)
+            return reader(file, request)
+    except MemoryError:
+        raise InputError(f"cannot read {file}: it does not fit in memory") from None
+    except Exception as error:
+        # A library may meet a damaged file with an error of any type. Our own reader may not.
+        if reader is read_delimited and not isinstance(error, InputError | OSError):
+            raise
+        raise InputError(f"cannot read {file}: {str(error) or type(error).__name__}") from error
 
 
 def read_table(
@@ -164,24 +94,51 @@ def read_table(
     *,
     table: str | int | None = None,
     exact: Sequence[str] = (),
+    separator: str | None = None,
+    header: int | Literal["auto"] | None = "auto",
 ) -> Any:
-    """Read FITS, VOTable, ECSV, CSV, TSV, Parquet, HDF5, IPAC or CDS into an astropy `Table`.
+    """Read a catalogue file into an astropy table.
 
-    Args:
-        path: A local file; text formats and FITS may be gzipped.
-        columns: Read only these.
-        table: In a file of several tables, one's name, or its number from 1.
-        exact: Columns of a CSV or TSV file that hold names, so that "007" stays as it is.
+    It reads FITS, VOTable, ECSV, Parquet, HDF5, IPAC, CDS, SExtractor, NumPy's files and
+    delimited text. The content decides the format, and any of them may be gzipped.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A local file, or a folder of Parquet parts.
+    columns : sequence of str, optional
+        Read only these, at most 4,096. The rows are the same whichever they are.
+    table : str or int, optional
+        In a file of several tables, one's name, or its number from 1.
+    exact : sequence of str, optional
+        Columns of delimited text that hold names, so that "007" stays as it is.
+    separator : str, optional
+        What separates the cells of delimited text; " " is any run of spaces and tabs. By default
+        it is found from the rows.
+    header : int, None or "auto", default "auto"
+        The line of delimited text that names the columns, counting from 1. With None there is
+        none, and they are `col0`, `col1` and so on.
+
+    Returns
+    -------
+    astropy.table.Table
+        With the file's units, and with its gaps masked.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged or ambiguous. The message names the cause, and the line in
+        delimited text.
+
+    Examples
+    --------
+    >>> import starfold_gpu as starfold
+    >>> with open("stars.csv", "w") as file:
+    ...     print("name,plx,pmra", "007,1.5,-3.0", "008,,2.5", sep="\\n", file=file)
+    >>> stars = starfold.read_table("stars.csv", ["name", "plx"], exact=["name"])
+    >>> stars["name"].tolist(), stars["plx"].tolist()
+    (['007', '008'], [1.5, None])
     """
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise FileNotFoundError(f"there is no file {file}")
-    wanted = None if columns is None else list(dict.fromkeys(columns))
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="astropy")  # of archives' liberties with units
-            warnings.filterwarnings("error", "File may have been truncated")
-            found = _read(file, wanted, table, list(dict.fromkeys(exact)))
-        return found if wanted is None else found[_chosen(found.colnames, wanted)]
-    except (ValueError, TypeError, OSError, EOFError, KeyError, Warning) as error:
-        raise InputError(f"cannot read {file}: {error}") from error
+    request = Request(columns, table, exact, separator, header)
+    check_size(0, 0 if columns is None else len(columns))
+    return read_file(path, request)

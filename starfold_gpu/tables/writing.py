@@ -1,6 +1,8 @@
 """Writing an astropy table so that other programs read back what it holds."""
 
 import warnings
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from starfold_gpu.errors import InputError
 from starfold_gpu.tables.frames import as_frame
 
 FORMATS = ("fits", "parquet", "ecsv", "csv")
+NAME_LENGTH = 64  # of a column in FITS, whose header cards hold 68 characters
 _FORMULA = r"^([=+\-@\t\r])"  # what a spreadsheet would run
 
 
@@ -32,10 +35,32 @@ def _fits_column(column: Any) -> Any:
     return column
 
 
+def _fits_names(names: Sequence[str]) -> list[str]:
+    """A long name keeps its end. Any that would then be alike begin with their column's number."""
+
+    def ending(name: str, room: int) -> str:
+        name = _ascii(name)[-room:]
+        while len(name) + name.count("'") > room:  # a header doubles each quote
+            name = name[1:]
+        return name
+
+    short = [ending(name, NAME_LENGTH) for name in names]
+    while repeated := {name for name, count in Counter(short).items() if count > 1}:
+        short = [
+            f"c{number}_{ending(name, NAME_LENGTH - 8)}" if own in repeated else own
+            for number, (name, own) in enumerate(zip(names, short, strict=True), 1)
+        ]
+    return short
+
+
 def _write_fits(table: Any, path: Path) -> None:
     from astropy.table import Table
 
-    columns = {_ascii(name)[-64:]: _fits_column(table[name]) for name in table.colnames}
+    columns = {}
+    for name, short in zip(table.colnames, _fits_names(table.colnames), strict=True):
+        columns[short] = _fits_column(table[name].copy(copy_data=False))
+        if short != _ascii(name):
+            columns[short].description = _ascii(name)
     meta = {
         key: _ascii(value) if isinstance(value, str) else value for key, value in table.meta.items()
     }

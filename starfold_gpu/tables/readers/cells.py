@@ -1,0 +1,82 @@
+"""What the cells of a text table hold: numbers, gaps or text."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "--", "---", "\\n")
+
+# Fortran's exponent is a D. Without a point or a sign, as in 12d4, that is more likely a name.
+_NUMBER = r"^[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+|d[-+]\d+)?|\d*\.\d*d\d+|inf|infinity)$"
+_INTEGER = r"^[-+]?\d+$"
+_PLAIN_INTEGER = r"^(0|-?[1-9]\d*)$"
+_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.match(_NUMBER, cell.lower().replace("\N{MINUS SIGN}", "-")))
+
+
+def is_word(cell: str) -> bool:
+    return any(map(str.isalpha, cell)) and cell.lower() not in GAPS and not is_number(cell)
+
+
+def _all_match(column: Any, pattern: str) -> bool:
+    """Most columns that fail do so at once."""
+    parts = column[:100], column
+    return all(pc.all(pc.match_substring_regex(p, pattern), min_count=0).as_py() for p in parts)
+
+
+def _holds(column: Any, mark: str) -> bool:
+    """A search of all its bytes at once, which is much quicker than one in each cell."""
+    joined = (
+        pc.binary_join(pa.ListArray.from_arrays([0, len(c)], c.fill_null("")), "")
+        for c in column.chunks
+    )
+    return any(mark in text[0].as_py() for text in joined)
+
+
+def _replaced(column: Any, old: str, new: str) -> Any:
+    return pc.replace_substring(column, old, new) if _holds(column, old) else column
+
+
+def _commas_mark_decimals(columns: Collection[Any]) -> bool:
+    """Only if no number has a point, and some comma cannot mark thousands."""
+    if any(_holds(column, ".") for column in columns):
+        return False
+    with_comma = (column.filter(pc.match_substring(column, ",")) for column in columns)
+    return not all(_all_match(values, _THOUSANDS) for values in with_comma)
+
+
+def _as_integers(text: Any) -> Any | None:
+    for kind in (pa.int64(), pa.uint64()) if _all_match(text, _INTEGER) else ():
+        try:
+            return pc.ascii_ltrim(text, "+").cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def typed_columns(columns: dict[str, Any], exact: Collection[str]) -> dict[str, Any]:
+    """Numbers where a whole column holds them. In an `exact` column, only plain integers."""
+    typed, numeric = {}, {}
+    for name, column in columns.items():
+        text = pc.utf8_trim_whitespace(column)
+        lower = _replaced(pc.ascii_lower(text), "\N{MINUS SIGN}", "-")
+        gaps = pc.is_in(lower, pa.array(GAPS))
+        lower = pc.if_else(gaps, None, lower)
+        if _all_match(lower, _PLAIN_INTEGER if name in exact else _NUMBER):
+            numeric[name] = lower
+        elif name in exact:  # "NA" may be a class, or somebody's name
+            gaps = pc.equal(text, "")
+        typed[name] = pc.if_else(gaps, None, text)
+    decimal_commas = _commas_mark_decimals(numeric.values())
+    for name, text in numeric.items():
+        if (integers := _as_integers(text)) is not None:
+            typed[name] = integers
+        elif name not in exact and (decimal_commas or not _holds(text, ",")):
+            typed[name] = _replaced(_replaced(text, ",", "."), "d", "e").cast("float64")
+    return typed

@@ -1,0 +1,44 @@
+"""What is asked of a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from starfold_gpu.checks import integer
+from starfold_gpu.errors import InputError, InputTypeError
+from starfold_gpu.tables.names import select_columns
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `read_table`, which describes them."""
+
+    columns: Sequence[str] | None = None
+    table: str | int | None = None
+    exact: Sequence[str] = ()
+    separator: str | None = None
+    header: int | Literal["auto"] | None = "auto"
+
+    def __post_init__(self) -> None:
+        for role, names in (("columns", self.columns), ("exact", self.exact)):
+            if names is None:
+                continue
+            if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+                raise InputTypeError(f"{role} must be a list of names, not {names!r}")
+        if self.header not in ("auto", None):
+            integer("header, the number of a line,", self.header, 1)
+        mark = self.separator
+        one_mark = isinstance(mark, str) and len(mark) == 1 and mark.isascii()
+        if mark is not None and (not one_mark or mark.isalnum() or mark in '"#\r\n\0'):
+            raise InputError(f"separator must be one mark, such as ';' or ' ', not {mark!r}")
+
+    @property
+    def sets_layout(self) -> bool:
+        return self.separator is not None or self.header != "auto"
+
+    def select(self, names: Sequence[str]) -> dict[str, int]:
+        wanted = None if self.columns is None else list(dict.fromkeys(self.columns))
+        return select_columns(wanted, names)
+
+    def select_from(self, table: Any) -> Any:
+        return table if self.columns is None else table[list(self.select(table.colnames))]
