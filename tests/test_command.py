@@ -12,6 +12,7 @@ import starfold_gpu as starfold
 from bench.identity import first_difference
 from bench.tables import recovery
 from starfold_gpu.engines import diagnosis
+from starfold_gpu.errors import InputError
 from tests.helpers import blobs, emulated_gpu, run_command, run_python
 
 X, CLASSES = blobs()
@@ -60,7 +61,7 @@ def folder(place, finished, tmp_path):
 
 
 def test_a_run_leaves_members_groups_and_a_report(finished, folder):
-    saved = {"arrays.npz", "manifest.json", "result.json"}
+    saved = {"arrays.npz", "manifest.json", "result.json", ".starfold-products.json"}
     assert {p.name for p in folder.iterdir()} == saved | {
         "members.fits",
         "groups.fits",
@@ -131,6 +132,20 @@ def test_calibrate_predict_and_report(place, folder):
         ("run stars.fits --columns a,b -o out --holdout 2", "holdout"),
         ("run stars.fits -o out", "--columns"),
         ("report .", "lacks result.json"),
+        ("report absent", "no saved run"),
+        ("run quick.toml --columns a,b -o out", "cannot read quick.toml"),
+        ("run stars.fits --columns a,b -o out --config absent.toml", "absent.toml"),
+        ("run stars.fits --columns a,b -o out --scaling other", "one of 'auto', 'standard'"),
+        ("run stars.fits --columns a,b -o out --seed -1", "random_state"),
+        ("run stars.fits --columns a,b -o out --jobs 0", "n_jobs"),
+        ("run stars.fits --columns a,b -o out --scheduler no:such:thing", "is no address"),
+        ("run stars.fits --columns a,b -o out --no-header", "describes its own columns"),
+        ("columns stars.fits --table 3", "no table '3'"),
+        pytest.param(
+            f"run absent.fits --columns {','.join(f'c{i}' for i in range(5000))} -o out",
+            "the limit is 4,096",
+            id="5,000 columns",
+        ),
     ],
 )
 def test_an_error_is_one_line_and_leaves_nothing(place, monkeypatch, arguments, words):
@@ -138,6 +153,37 @@ def test_an_error_is_one_line_and_leaves_nothing(place, monkeypatch, arguments, 
     done = run_command(*arguments.split())
     assert done.code == 2 and words in done.errors and done.errors.count("\n") == 1
     assert not (place / "out").exists()
+
+
+@pytest.mark.parametrize("text", ["n_trials = ", "n_trials = 'x'", "space = 3", "trials = 9"])
+def test_a_bad_configuration_is_refused(place, tmp_path, text):
+    (tmp_path / "bad.toml").write_text(text)
+    done = run(place, tmp_path / "out", "--config", tmp_path / "bad.toml")
+    assert done.code == 2 and "bad.toml" in done.errors
+
+
+@pytest.mark.parametrize("kind", [ValueError, TypeError])
+@pytest.mark.parametrize(
+    "target", ["cli.columns.describe_columns", "tables.readers.delimited.find_header"]
+)
+def test_a_bug_is_not_blamed_on_the_input(tmp_path, monkeypatch, kind, target):
+    def fail(*_):
+        raise kind("shapes differ")
+
+    monkeypatch.setattr(f"starfold_gpu.{target}", fail)
+    (path := tmp_path / "t.csv").write_text("a,b\n1,2\n")
+    done = run_command("columns", path)
+    assert done.code == 1 and done.errors.count("\n") == 1
+    assert "internal error" in done.errors and "--traceback" in done.errors
+    assert ", in fail" in run_command("columns", path, "--traceback").errors
+
+
+def test_the_demo_fits_the_pixels_and_knows_the_digits(monkeypatch):
+    def recover(table, *, truth, **_):
+        raise InputError(f"{len(table)} {len(table.dtype.names)} {table[truth][:11].tolist()}")
+
+    monkeypatch.setattr("starfold_gpu.cli.run.recover", recover)
+    assert f"1797 65 {[*range(10), 0]}" in run_command("demo").errors
 
 
 def test_columns_points_out_errors_and_gaps(place):

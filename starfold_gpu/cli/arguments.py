@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import os
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -34,9 +35,18 @@ def _epilog(examples: list[str]) -> dict[str, Any]:
     return {"epilog": f"examples:{lines}", "formatter_class": argparse.RawDescriptionHelpFormatter}
 
 
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text))
+
+
+def _separator(text: str) -> str:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+
+
 def _items(text: str) -> list[str]:
     """Split as a line of CSV, so that a name with a comma can be quoted."""
-    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True))]
+    line = " ".join(text.splitlines())
+    return [item.strip() for item in next(csv.reader([line], skipinitialspace=True))]
 
 
 def _names(text: str) -> list[str]:
@@ -52,6 +62,12 @@ def _number(text: str) -> float:
         raise argparse.ArgumentTypeError(f"expected a number, not {text!r}") from None
 
 
+def _line(text: str) -> int | str:
+    if text != "auto" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected the number of a line, not {text!r}")
+    return text if text == "auto" else int(text)
+
+
 def _missing(text: str) -> tuple[str, float]:
     column, _, value = text.rpartition("=")
     return column, _number(value)
@@ -65,12 +81,30 @@ def _periodic(text: str) -> tuple[str, float]:
 def _add_table(command: Any) -> None:
     command.add_argument(
         "file",
-        type=Path,
+        type=_path,
         metavar="TABLE",
-        help="FITS, VOTable, ECSV, CSV, TSV, Parquet, HDF5, IPAC or CDS",
+        help="FITS, VOTable, Parquet or a folder of it, HDF5, NumPy, CSV or other text",
     )
     command.add_argument(
         "--table", metavar="NAME", help="which table of the file, if it has several"
+    )
+    text = command.add_argument_group("delimited text, if its layout is ambiguous")
+    text.add_argument(
+        "--separator",
+        type=_separator,
+        metavar="MARK",
+        help="such as ';', tab or space",
+    )
+    header = text.add_mutually_exclusive_group().add_argument
+    header(
+        "--header", type=_line, default="auto", metavar="LINE", help="the line of the names, from 1"
+    )
+    header(
+        "--no-header",
+        action="store_const",
+        const=None,
+        dest="header",
+        help="name the columns col0, col1 and so on",
     )
 
 
@@ -129,7 +163,7 @@ def _add_run(command: Any, *, must_save: bool) -> None:
     add(
         "-o",
         "--output",
-        type=Path,
+        type=_path,
         metavar="FOLDER",
         required=must_save,
         help="for the run, its members and its report",
@@ -143,11 +177,11 @@ def _add_run(command: Any, *, must_save: bool) -> None:
     )
     add(
         "--config",
-        type=Path,
+        type=_path,
         metavar="FILE.toml",
         help="fields of Config, and of Space under [space]",
     )
-    add("--scaling", choices=("standard", "robust"), help="standard by default")
+    add("--scaling", metavar="NAME", help="of the columns: as Config's, such as standard or robust")
     add("--seed", type=int, default=0, help="the random state; 0 by default")
     _add_engine(command, workers=True)
 
@@ -167,8 +201,9 @@ def make_parser() -> argparse.ArgumentParser:
         )
         own.add_argument("--json", action="store_true", help="print the outcome as JSON")
         own.add_argument("--quiet", action="store_true", help="print nothing but errors and --json")
+        own.add_argument("--traceback", action="store_true", help="show where an error arose")
         if on_a_run:
-            own.add_argument("run", type=Path, metavar="RUN", help="the folder of a saved run")
+            own.add_argument("run", type=_path, metavar="RUN", help="the folder of a saved run")
             own.add_argument("--overwrite", action="store_true", help="replace an earlier outcome")
         return own
 
@@ -183,7 +218,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     report = command("report", "write a saved run's report", on_a_run=True)
     report.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="RUN/report.html by default"
+        "-o", "--output", type=_path, metavar="FILE", help="RUN/report.html by default"
     )
 
     calibrate = command("calibrate", "add a p-value to a saved run", on_a_run=True)
@@ -205,7 +240,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--id", metavar="COLUMN", help="identifiers to carry over")
     predict.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="RUN/predicted.fits by default"
+        "-o", "--output", type=_path, metavar="FILE", help="RUN/predicted.fits by default"
     )
     _add_engine(predict, workers=False)
 

@@ -4,10 +4,11 @@ from argparse import Namespace
 from dataclasses import replace
 
 from starfold_gpu.api.null_test import null_test, search_config, with_calibration
-from starfold_gpu.cli.folder import means_of, tell_of, write_products
+from starfold_gpu.cli.fitting import means_of, tell_of
 from starfold_gpu.cli.main import Outcome
+from starfold_gpu.cli.products import own_products, store
 from starfold_gpu.method.execution.cache import discard_checkpoint, is_checkpoint
-from starfold_gpu.results.storage import check_destination, load, save
+from starfold_gpu.results.storage import check_destination, load
 
 CHECKPOINT = "calibration-checkpoint"
 
@@ -26,7 +27,6 @@ def execute(options: Namespace) -> Outcome:
             None, result, config=config, families=options.families, checkpoint=checkpoint, **means
         )
     calibrated = with_calibration(result, null, config)
-    save(calibrated, folder, overwrite=True)
-    written = write_products(calibrated, folder)
+    stored = store(calibrated, folder, own_products(folder), new_run=False)
     discard_checkpoint(checkpoint)
-    return tell_of(calibrated, folder, written)
+    return tell_of(calibrated, folder, stored)

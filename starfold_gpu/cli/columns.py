@@ -4,8 +4,8 @@ from argparse import Namespace
 from typing import Any
 
 from starfold_gpu.cli.main import Outcome
+from starfold_gpu.cli.reading import read_input
 from starfold_gpu.results.summary import printable
-from starfold_gpu.tables.files import read_table
 from starfold_gpu.tables.overview import describe_columns
 
 
@@ -20,7 +20,7 @@ def _cell(value: Any) -> str:
 
 
 def execute(options: Namespace) -> Outcome:
-    table = read_table(options.file, table=options.table)
+    table = read_input(options)
     columns = describe_columns(table)
     rows = [list(columns[0]), *([_cell(value) for value in own.values()] for own in columns)]
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]

@@ -3,13 +3,16 @@
 import importlib
 import json
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from starfold_gpu.cli.arguments import REFUSED, make_parser
+from starfold_gpu.errors import InputError, InputTypeError
 
 FAILED, INTERRUPTED = 1, 130
-_EXPECTED = (ValueError, TypeError, OSError, ImportError, MemoryError)
+# What the user can mend: the input, a path or disk, a missing library, or too little memory.
+_REFUSALS = (InputError, InputTypeError, OSError, ImportError, MemoryError)
 
 
 class Outcome(NamedTuple):
@@ -22,6 +25,17 @@ def _complain(message: str, code: int) -> int:
     line = "".join(c for c in " ".join(message.split()) if c.isprintable())
     print(f"starfold-gpu: {line}", file=sys.stderr)
     return code
+
+
+def _explain(error: Exception) -> int:
+    if isinstance(error, _REFUSALS):
+        unsaid = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
+        return _complain(str(error) or unsaid, REFUSED)
+    return _complain(
+        f"internal error ({type(error).__name__}: {error}). This is likely a bug, and no fault of "
+        "your input: please report it, with what --traceback prints",
+        FAILED,
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,10 +51,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(outcome.text)
     except BrokenPipeError:  # as with `| head`
         return FAILED
-    except _EXPECTED as error:
-        return _complain(str(error), REFUSED)
     except Exception as error:
-        return _complain(f"{type(error).__name__}: {error}", FAILED)
+        if options.traceback:
+            traceback.print_exc()
+        return _explain(error)
     except KeyboardInterrupt:
         return _complain("interrupted", INTERRUPTED)
     return outcome.code

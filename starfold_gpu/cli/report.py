@@ -2,16 +2,17 @@
 
 from argparse import Namespace
 
-from starfold_gpu.cli.folder import REPORT
 from starfold_gpu.cli.main import Outcome
+from starfold_gpu.cli.products import REPORT, check_output, writing_output
 from starfold_gpu.report.page import write_report
 from starfold_gpu.results.storage import load
 
 
 def execute(options: Namespace) -> Outcome:
+    result, path = load(options.run), options.output or options.run / REPORT
+    named = options.output is not None
     # A run's own report is made from the run alone, so writing it again loses nothing.
-    overwrite, title = options.overwrite or not options.output, options.run.resolve().name
-    path = write_report(
-        load(options.run), options.output or options.run / REPORT, title=title, overwrite=overwrite
-    )
+    check_output(path, options.run, [], named=named, overwrite=options.overwrite or not named)
+    with writing_output(path, options.run) as staging:
+        write_report(result, staging, title=options.run.resolve().name)
     return Outcome(f"Wrote {path}", {"report": str(path)})

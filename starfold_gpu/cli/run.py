@@ -3,15 +3,17 @@
 import tomllib
 from argparse import Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from starfold_gpu.api.recover import recover
-from starfold_gpu.cli.folder import PRODUCTS, REPORT, TABLES, means_of, tell_of, write_products
+from starfold_gpu.cli.fitting import means_of, tell_of
 from starfold_gpu.cli.main import Outcome
-from starfold_gpu.errors import InputError
+from starfold_gpu.cli.products import Stored, check_run_folder, product_names, store
+from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.execution.cache import discard_checkpoint, is_checkpoint
-from starfold_gpu.results.storage import FILES, check_destination, save
+from starfold_gpu.tables.frames import check_size
 
 CHECKPOINT = "checkpoint"
 
@@ -25,18 +27,20 @@ def _config(options: Namespace) -> Config:
         if values.get("gap_family") == "none":  # TOML has no null
             values["gap_family"] = None
         return Config.from_dict(values | scaling)
-    except ValueError as error:
+    except (InputError, InputTypeError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"in {options.config}: {error}") from error
 
 
-def run_and_write(options: Namespace, read: Callable[[], Any], **table_options: Any) -> Outcome:
-    config, folder = _config(options), options.output and options.output.expanduser()
+def run_and_write(
+    options: Namespace, read: Callable[[], Any], *inputs: Path, **table_options: Any
+) -> Outcome:
+    config, folder, products = _config(options), options.output, product_names(options.format)
     checkpoint = folder and folder / CHECKPOINT
     if folder:
         # While its checkpoint is there a run is not finished, whatever it has written so far.
-        check_destination(
-            folder, options.overwrite or is_checkpoint(checkpoint), (*FILES, *PRODUCTS)
-        )
+        overwrite = options.overwrite or is_checkpoint(checkpoint)
+        sources = list(filter(None, (*inputs, options.config)))
+        check_run_folder(folder, products, sources, overwrite=overwrite)
     table = read()
     with means_of(options) as means:
         result = recover(
@@ -48,13 +52,10 @@ def run_and_write(options: Namespace, read: Callable[[], Any], **table_options: 
             **table_options,
         )
     if not folder:
-        return tell_of(result, None, [])
-    save(result, folder, overwrite=True)
-    written = write_products(
-        result, folder, [REPORT, *(f"{name}.{options.format}" for name in TABLES)]
-    )
+        return tell_of(result, None, Stored())
+    stored = store(result, folder, products, new_run=True)
     discard_checkpoint(checkpoint)
-    return tell_of(result, folder, written)
+    return tell_of(result, folder, stored)
 
 
 def _missing_by_column(options: Namespace) -> dict[str, list[float]]:
@@ -66,14 +67,16 @@ def _missing_by_column(options: Namespace) -> dict[str, list[float]]:
 
 
 def execute(options: Namespace) -> Outcome:
-    from starfold_gpu.tables.files import read_table
+    from starfold_gpu.cli.reading import read_input
 
+    check_size(0, len(options.columns))
     errors = options.errors and [name or None for name in options.errors]
     names = list(filter(None, (options.id, options.units, options.truth)))
     wanted = list(filter(None, [*options.columns, *(errors or ()), *names, options.holdout_by]))
     return run_and_write(
         options,
-        lambda: read_table(options.file, wanted, table=options.table, exact=names),
+        lambda: read_input(options, wanted, exact=names),
+        options.file,
         columns=options.columns,
         errors=errors,
         ids=options.id,

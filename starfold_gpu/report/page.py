@@ -167,13 +167,38 @@ def write_report(
     title: str = "Starfold run",
     overwrite: bool = False,
 ) -> Path:
-    """Write the report as one HTML file."""
+    """Write a result's report as one HTML file, with its figures inside.
+
+    Parameters
+    ----------
+    result : Result
+        What `recover` or `load` gave.
+    path : str or path-like
+        The file. Its folder is made if need be.
+    title : str, default "Starfold run"
+        The page's heading.
+    overwrite : bool, default False
+        Replace a file that is there. Otherwise that raises `FileExistsError`.
+
+    Returns
+    -------
+    pathlib.Path
+        The file.
+
+    Examples
+    --------
+    >>> import starfold_gpu as starfold
+    >>> page = starfold.write_report(result, "report.html", title="Three blobs")
+    >>> "Three blobs" in page.read_text("utf-8")
+    True
+    """
     file = Path(path).expanduser()
     if file.exists() and not overwrite:
         raise FileExistsError(
             f"{file} exists. Replace it with overwrite=True (--overwrite in the command)."
         )
     page = render(result, title)
+    file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file) as staging:
         staging.write_text(page, "utf-8")
     return file

@@ -5,14 +5,13 @@ exists, that rename gives it the name `INCOMING`, and its files then move out on
 looks there first, so an interruption at any point leaves one whole run, the old or the new.
 """
 
-import hashlib
 import json
 import os
 import shutil
 import uuid
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +20,11 @@ import numpy as np
 from starfold_gpu.atomic import sync
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.results.format import decode, encode
+from starfold_gpu.results.ledger import digest, own_files
 from starfold_gpu.results.result import Result
 
 DOCUMENT, ARRAYS, MANIFEST = FILES = ("result.json", "arrays.npz", "manifest.json")
 INCOMING = ".starfold-incoming"
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _write_json(path: Path, document: Any) -> None:
@@ -43,7 +38,7 @@ def _write(folder: Path, document: dict[str, Any], arrays: dict[str, Any]) -> No
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
-    _write_json(folder / MANIFEST, {name: _digest(folder / name) for name in (DOCUMENT, ARRAYS)})
+    _write_json(folder / MANIFEST, {name: digest(folder / name) for name in (DOCUMENT, ARRAYS)})
     for name in FILES:
         sync(folder / name)
 
@@ -60,6 +55,13 @@ def _settle(folder: Path) -> None:
         (folder / INCOMING).rmdir()
 
 
+def _holds_run(folder: Path) -> bool:
+    """Whether its files of those names are a run's, even a damaged one, and not the user's."""
+    signs = {DOCUMENT: b'"format": "starfold', MANIFEST: f'"{ARRAYS}"'.encode()}
+    paths = {_locate(folder, name): sign for name, sign in signs.items()}
+    return any(path.is_file() and sign in path.read_bytes() for path, sign in paths.items())
+
+
 def check_destination(
     path: str | os.PathLike[str], overwrite: bool, names: Sequence[str] = FILES
 ) -> Path:
@@ -71,6 +73,11 @@ def check_destination(
     if not os.access(existing, os.W_OK | os.X_OK):
         raise PermissionError(f"{existing} cannot be written to")
     taken = [name for name in names if _locate(folder, name).exists()]
+    if taken and names == FILES and not _holds_run(folder):
+        raise FileExistsError(
+            f"{folder} holds {', '.join(taken)}, but no saved run. Move that, or choose another "
+            "folder."
+        )
     if taken and not overwrite:
         raise FileExistsError(
             f"{folder} already holds {', '.join(taken)}. Choose another folder, or replace them "
@@ -79,23 +86,61 @@ def check_destination(
     return folder
 
 
-def save(result: Result, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-    """Save to a folder, wholly or not at all. Other files in that folder are left alone."""
-    if not isinstance(result, Result):
-        raise InputTypeError(
-            f"save takes a Result and then a path, not {type(result).__name__} first"
-        )
-    folder, contents = check_destination(path, overwrite), encode(result)
-    destination = folder / INCOMING if folder.exists() else folder
+def _same_run(one: Path, other: Path) -> bool:
+    manifests = [folder / MANIFEST for folder in (one, other)]
+    return all(map(Path.is_file, manifests)) and len(set(map(Path.read_bytes, manifests))) == 1
+
+
+def write_run(result: Result, folder: Path, outdated: Iterable[Path], *, overwrite: bool) -> None:
+    """The `outdated` files go once the new run is on the disk, and before it takes effect."""
+    contents, destination = encode(result), folder / INCOMING if folder.exists() else folder
     staging = destination.parent / f".starfold-{uuid.uuid4().hex}"
     staging.mkdir(parents=True)
     try:
         _write(staging, *contents)
         _settle(check_destination(folder, overwrite))
+        if not _same_run(staging, folder):
+            for path in outdated:
+                path.unlink(missing_ok=True)
         staging.rename(destination)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     _settle(folder)
+
+
+def save(result: Result, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+    """Save a result as a folder, wholly or not at all.
+
+    Your own files in that folder are left alone. If another run is replaced, the tables and the
+    report that the `starfold-gpu` command made from it go with it.
+
+    Parameters
+    ----------
+    result : Result
+        What `recover` or `load` gave.
+    path : str or path-like
+        The folder, which is made if need be.
+    overwrite : bool, default False
+        Replace a run that is saved there. Otherwise that raises `FileExistsError`.
+
+    Returns
+    -------
+    pathlib.Path
+        The folder.
+
+    Examples
+    --------
+    >>> import starfold_gpu as starfold
+    >>> folder = starfold.save(result, "run1")
+    >>> sorted(file.name for file in folder.iterdir())
+    ['arrays.npz', 'manifest.json', 'result.json']
+    """
+    if not isinstance(result, Result):
+        raise InputTypeError(
+            f"save takes a Result and then a path, not {type(result).__name__} first"
+        )
+    folder = check_destination(path, overwrite)
+    write_run(result, folder, own_files(folder), overwrite=overwrite)
     return folder
 
 
@@ -103,15 +148,38 @@ def _read(paths: dict[str, Path]) -> Result:
     manifest = json.loads(paths[MANIFEST].read_bytes())
     if sorted(manifest) != sorted((DOCUMENT, ARRAYS)):
         raise InputError(f"{MANIFEST} must name {DOCUMENT} and {ARRAYS}, and nothing else")
-    for name, digest in manifest.items():
-        if _digest(paths[name]) != digest:
+    for name, expected in manifest.items():
+        if digest(paths[name]) != expected:
             raise InputError(f"the checksum of {name} is wrong: it was cut short or changed")
     with paths[ARRAYS].open("rb") as file:
         return decode(json.loads(paths[DOCUMENT].read_bytes()), np.load(file, allow_pickle=False))
 
 
 def load(path: str | os.PathLike[str]) -> Result:
-    """Open a run saved by this package or by the CPU Starfold. Damage raises `ValueError`."""
+    """Open a run that was saved by this package or by the CPU Starfold.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The run's folder.
+
+    Returns
+    -------
+    Result
+        All that was saved.
+
+    Raises
+    ------
+    InputError
+        If a file of the run is missing, damaged or of an unknown format.
+
+    Examples
+    --------
+    >>> import starfold_gpu as starfold
+    >>> loaded = starfold.load(starfold.save(result, "run2"))
+    >>> loaded.labels.tolist() == result.labels.tolist()
+    True
+    """
     folder = Path(path).expanduser()
     if not folder.exists():
         raise FileNotFoundError(f"there is no saved run at {folder}")
