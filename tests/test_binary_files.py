@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import MaskedColumn, Table
 
@@ -70,6 +71,16 @@ def test_column_oriented_fits_keeps_gaps_text_and_units(tmp_path):
     Table(cells, units={"a": "mas"}).write(path := tmp_path / "t.fits")
     assert read(path) == {"name": ["x", "y", "z"], "a": [1.5, None, 3.5]}
     assert starfold.read_table(path, ["a"])["a"].unit == "mas"
+
+
+def test_fits_columns_that_astropy_stored_apart_are_whole(tmp_path):
+    table = Table(
+        {"at": SkyCoord([1, 2], [3, 4], unit="deg"), "n": np.ma.array([1, 2], mask=[0, 1])}
+    )
+    table.write(path := tmp_path / "t.fits", serialize_method="data_mask")
+    found = starfold.read_table(path)
+    assert found.colnames == ["at", "n"] and found["at"].dec.deg.tolist() == [3, 4]
+    assert read(path, "n") == {"n": [1, None]}
 
 
 def test_numpy_files(tmp_path):
@@ -148,6 +159,7 @@ def test_too_many_columns_are_refused_before_any_reading(tmp_path):
         starfold.read_table(tmp_path / "unopened.csv", [f"c{i}" for i in range(5000)])
 
 
+@pytest.mark.filterwarnings("ignore:It is strongly recommended")
 def test_long_names_stay_apart_in_fits(tmp_path):
     names = [start + "_flux" * 15 for start in ("blue", "red", "'" * 70)] + ["é", "\\xe9", "'" * 60]
     write_table(Table([[number] for number in range(6)], names=names), tmp_path / "t.fits")

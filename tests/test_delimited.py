@@ -134,6 +134,8 @@ def test_a_damaged_row_is_named_and_never_costs_another(dialect, tmp_path):
         "# a b\n#0 0\n1 2\n3 4\n",
         "# 1 star was removed\n# 2 were added\na b\n1 2\n3 4\n",
         "Stars,,,\na,b,,\n1,2,,\n3,4,,\n",
+        "Observations\n# a b\n1 2\n3 4\n",
+        "a,b\n-,-\n1,2\n3,4\n",
         "#Table1\na,b\n1,2\n3,4\n",
     ],
 )
@@ -144,6 +146,23 @@ def test_layouts(text, tmp_path):
 def test_a_first_row_of_gaps_is_no_header(tmp_path):
     found = read(tmp_path, "# name a b\ns0 NaN null\ns1 1 2\ns2 3 4\n")
     assert found == {"name": ["s0", "s1", "s2"], "a": [None, 1, 3], "b": [None, 2, 4]}
+
+
+def test_a_dash_is_a_gap_among_numbers_and_else_a_sign(tmp_path):
+    assert read(tmp_path, "s,a,b\n-,1,2\n-,-,4\n") == {"s": ["-"] * 2, "a": [1, None], "b": [2, 4]}
+
+
+def test_a_hash_after_an_empty_cell_is_no_comment(tmp_path):
+    assert read(tmp_path, "a\tname\tb\n\t#7\t2\n\t# seen\n3\tx\t4\n")["b"] == [2, 4]
+
+
+def test_a_table_of_names_alone(tmp_path):
+    assert read(tmp_path, "name\tkind\nNGC 103\tx\nM 4\ty\n")["name"] == ["NGC 103", "M 4"]
+
+
+def test_rows_cut_short_are_no_single_column(tmp_path):
+    with pytest.raises(InputError, match="line 3"):
+        read(tmp_path, "a,b\n1,2\n3\n4\n5\n")
 
 
 def test_a_spreadsheets_gap_is_no_comment(tmp_path):

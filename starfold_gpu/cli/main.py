@@ -1,6 +1,7 @@
 """The command's output and exit codes. It imports the rest only once there is work to do."""
 
 import importlib
+import io
 import json
 import sys
 import traceback
@@ -41,6 +42,8 @@ def _explain(error: Exception) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     """Each command is the function `execute` in the module of its name."""
     options = make_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names may hold what the terminal cannot show
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         progress = importlib.import_module("starfold_gpu.progress")
         progress.silence.set() if options.quiet else progress.silence.clear()

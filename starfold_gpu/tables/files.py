@@ -26,7 +26,7 @@ _READERS: dict[bytes, Reader] = {
     rb"(?s)\APK\x03\x04.{26}[^\0]{1,255}?\.npy": arrays.read_npz,
     rb"\A[^<\n]{0,8}\s*<[^\0]*?<?VOTABLE": described.read_votable,
     rb"\A[^#\n]{0,3}# %ECSV": described.read_ecsv,
-    rb"(?m)^Byte-by-byte Description of file": described.read_cds,
+    rb"(\A|[\r\n])Byte-by-byte Description of file": described.read_cds,
     _IPAC: described.read_ipac,
 }
 _WITH_ONE_TABLE = (

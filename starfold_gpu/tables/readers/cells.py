@@ -1,7 +1,7 @@
 """What the cells of a text table hold: numbers, gaps or text."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -60,23 +60,32 @@ def _as_integers(text: Any) -> Any | None:
     return None
 
 
+def _without(column: Any, lower: Any, gaps: Sequence[str]) -> Any:
+    missing = pc.is_in(lower, pa.array(gaps))
+    return pc.if_else(missing, None, column) if pc.any(missing).as_py() else column
+
+
+def _as_numerals(text: Any, exact: bool) -> Any | None:
+    """Its cells in lower case, if each is a number or a gap. Among numbers, so is one dash."""
+    lower = _replaced(pc.ascii_lower(text), "\N{MINUS SIGN}", "-")
+    numerals = _without(lower, lower, (*GAPS, "-"))
+    only_signs = numerals.null_count == len(text) and pc.any(pc.equal(lower, "-")).as_py()
+    pattern = _PLAIN_INTEGER if exact else _NUMBER
+    return numerals if _all_match(numerals, pattern) and not only_signs else None
+
+
 def typed_columns(columns: dict[str, Any], exact: Collection[str]) -> dict[str, Any]:
     """Numbers where a whole column holds them. In an `exact` column, only plain integers."""
-    typed, numeric = {}, {}
-    for name, column in columns.items():
-        text = pc.utf8_trim_whitespace(column)
-        lower = _replaced(pc.ascii_lower(text), "\N{MINUS SIGN}", "-")
-        gaps = pc.is_in(lower, pa.array(GAPS))
-        lower = pc.if_else(gaps, None, lower)
-        if _all_match(lower, _PLAIN_INTEGER if name in exact else _NUMBER):
-            numeric[name] = lower
-        elif name in exact:  # "NA" may be a class, or somebody's name
-            gaps = pc.equal(text, "")
-        typed[name] = pc.if_else(gaps, None, text)
-    decimal_commas = _commas_mark_decimals(numeric.values())
-    for name, text in numeric.items():
-        if (integers := _as_integers(text)) is not None:
+    texts = {name: pc.utf8_trim_whitespace(column) for name, column in columns.items()}
+    spelt = {name: _as_numerals(text, name in exact) for name, text in texts.items()}
+    decimal_commas = _commas_mark_decimals([own for own in spelt.values() if own is not None])
+    typed = {}
+    for name, numerals in spelt.items():
+        if numerals is not None and (integers := _as_integers(numerals)) is not None:
             typed[name] = integers
-        elif name not in exact and (decimal_commas or not _holds(text, ",")):
-            typed[name] = _replaced(_replaced(text, ",", "."), "d", "e").cast("float64")
+        elif numerals is None or name in exact or (not decimal_commas and _holds(numerals, ",")):
+            gaps = ("",) if name in exact else GAPS  # "NA" may be a class, or somebody's name
+            typed[name] = _without(texts[name], pc.ascii_lower(texts[name]), gaps)
+        else:
+            typed[name] = _replaced(_replaced(numerals, ",", "."), "d", "e").cast("float64")
     return typed

@@ -13,18 +13,29 @@ from starfold_gpu.tables.readers.content import open_binary
 from starfold_gpu.tables.readers.request import Request
 
 
-def _name_columns(header: Any) -> list[str]:
-    """The standard lets a name be absent or repeated, and astropy does not."""
+def _name_columns(header: Any) -> dict[str, str]:
+    """The standard lets a name be absent or repeated, and astropy does not. Each new name's old."""
     given = [str(header.get(f"TTYPE{i + 1}") or f"col{i}") for i in range(header["TFIELDS"])]
-    for name, index in select_columns(None, given).items():
+    places = select_columns(None, given)
+    for name, index in places.items():
         header[f"TTYPE{index + 1}"] = name
-    return given
+    return {name: given[index] for name, index in places.items()}
 
 
-def _gaps(hdu: Any, index: int, null: Any) -> Any:
+def _take_nulls(hdu: Any) -> dict[str, Any]:
+    """Away from astropy, which would look for them among the scaled values."""
+    nulls = {}
+    for column in hdu.columns:
+        if isinstance(hdu, fits.TableHDU):
+            hdu.data.field(column.name)  # converted from text now, which needs the null
+        nulls[column.name], column.null = column.null, None
+    return nulls
+
+
+def _gaps(hdu: Any, name: str, null: Any) -> Any:
     """A null is a value as stored, before any scaling."""
-    column = hdu.columns[index]
-    stored = hdu.data.view(np.ndarray)[column.name]
+    column = hdu.columns[name]
+    stored = hdu.data.view(np.ndarray)[name]
     if isinstance(hdu, fits.TableHDU):
         return np.isin(np.strings.strip(stored), [b"", str(null or "").strip().encode()])
     if column.format.format == "L":
@@ -53,24 +64,17 @@ def read_fits(path: Path, request: Request) -> Any:
         kinds = fits.BinTableHDU, fits.TableHDU
         hdu = pick_table([(u.name, u) for u in file if isinstance(u, kinds)], request.table)
         check_size(hdu.header["NAXIS2"], 0)
-        chosen = request.select(_name_columns(hdu.header))
-        nulls = [column.null for column in hdu.columns]
-        for column in hdu.columns:
-            if isinstance(hdu, fits.TableHDU):
-                hdu.data.field(column.name)  # converted once, while it still has its null
-            column.null = None  # astropy would look for it among the scaled values
+        given, nulls = _name_columns(hdu.header), _take_nulls(hdu)
         mapped = Table.read(hdu, mask_invalid=False, unit_parse_strict="silent")  # not yet read
-        stored = hdu.columns.names
-        # Columns that astropy wrote apart, such as a mask and its values, are one again.
-        chosen = {
-            n: i for n, i in chosen.items() if request.columns or stored[i] in mapped.colnames
-        }
-        table = mapped[[stored[index] for index in chosen.values()]]
-        table.rename_columns(table.colnames, list(chosen))
-        for name, index in chosen.items():
-            if np.any(gaps := _gaps(hdu, index, nulls[index])):
+        names = mapped.colnames
+        chosen = request.select([given.get(name, name) for name in names])
+        table = mapped[[names[index] for index in chosen.values()]]
+        # The rest, such as sky coordinates, are what astropy made of several stored columns.
+        for name in nulls.keys() & table.colnames:
+            if np.any(gaps := _gaps(hdu, name, nulls[name])):
                 mask = np.ma.getmaskarray(table[name]) | np.reshape(gaps, table[name].shape)
                 table[name] = MaskedColumn(table[name], mask=mask)
+        table.rename_columns(table.colnames, list(chosen))
         if _is_column_oriented(mapped):
             return Table(list(map(_as_rows, table.itercols())), meta=table.meta)
         return table

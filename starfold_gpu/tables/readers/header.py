@@ -12,13 +12,13 @@ from astropy.io.ascii.sextractor import SExtractorHeader
 
 from starfold_gpu.errors import InputError
 from starfold_gpu.tables.readers.cells import is_number
-from starfold_gpu.tables.readers.lines import SPACES, Lines, record_at, records, split
+from starfold_gpu.tables.readers.lines import SPACES, Lines, Record, record_at, records, split
 from starfold_gpu.tables.readers.request import Request
 from starfold_gpu.tables.readers.shape import Shape, bare_unit, possible_shapes
 
 TITLE_LINES = 1000  # the most that are searched for the names
 
-_RULE = re.compile(r"(?=.*(---|===))[-=+:\s,;|]+")
+_RULE = re.compile(r"(?=.*(---|===|(?<!-)-(?!-)))[-=+:\s,;|]+")
 _SEXTRACTOR = re.compile(r"#\s*(\d+)\s+[A-Za-z][-\w]*(\s+([^-+.\d\s]|\d+[a-z]).*)?\s*")
 _GIVE_THE_LINE = "Give the line of the names with --header (header= in Python)"
 
@@ -57,48 +57,60 @@ def _with_units(lines: Lines, shape: Shape, index: int, names: list[str], stop: 
     return header
 
 
-def _in_comments(lines: Lines, shape: Shape) -> dict[int, Header]:
+def _in_comments(lines: Lines, shape: Shape, first_row: int) -> dict[int, Header]:
     """The first or the last comment above the rows, not counting rules, rows and units."""
     found: dict[int, Header | None] = {}
     last = None
-    for index in lines.comments[lines.comments < lines.filled[0]].tolist():
+    for index in lines.comments[lines.comments < first_row].tolist():
         text = _uncommented(lines, index)
         cells = shape.cut(text)
         if cells and last and not last.units and shape.are_units(cells):
             last = found[max(found)] = last._replace(units=list(map(bare_unit, cells)))
         elif cells and shape.are_names(cells):
-            last = found[index] = Header(shape.separator, cells)
+            last = found[index] = Header(shape.separator, cells, rows_start=index + 1)
         elif not cells and any(map(str.isalnum, text)):
             last = found[index] = None
     ends = (min(found), max(found)) if found else ()
     return {index: header for index in ends if (header := found[index])}
 
 
-def _found(lines: Lines, shape: Shape) -> Header:
-    """The first line of the table's width is the names, or else a row under commented names."""
-    first, commented = lines.filled[0], _in_comments(lines, shape)
+def _first_record(lines: Lines, shape: Shape) -> Record | None:
+    """Titles apart, the first that is as wide as the rows."""
     for record in records(lines, lines.filled[:TITLE_LINES], shape.separator, shape.width):
         cells = shape.align(record.cells)
-        if not cells or shape.is_title(cells) or _RULE.fullmatch(lines[record.start]):
-            continue
-        if not shape.are_names(cells):
-            first = record.start
-            break
-        if commented and not shape.numeric:
-            raise _ambiguous(lines, max(commented), record.start)
-        header = _with_units(lines, shape, record.start, cells, record.stop)
-        for index in lines.filled[lines.filled >= header.rows_start][:1].tolist():
-            row = shape.cut(lines[index])
-            if row and row != cells and shape.numeric and shape.are_names(row):
-                raise _ambiguous(lines, record.start, index)
-        return header
+        if cells and not shape.is_title(cells) and not _RULE.fullmatch(lines[record.start]):
+            return record._replace(cells=cells)
+    return None
+
+
+def _on_own_line(lines: Lines, shape: Shape, record: Record) -> Header:
+    """It must be the only line that could be the names."""
+    if not shape.numeric and (commented := _in_comments(lines, shape, record.start)):
+        raise _ambiguous(lines, max(commented), record.start)
+    header = _with_units(lines, shape, record.start, record.cells, record.stop)
+    for index in lines.filled[lines.filled >= header.rows_start][:1].tolist():
+        row = shape.cut(lines[index])
+        if row and row != record.cells and shape.numeric and shape.are_names(row):
+            raise _ambiguous(lines, record.start, index)
+    return header
+
+
+def _found(lines: Lines, shape: Shape) -> Header:
+    record = _first_record(lines, shape)
+    if record and shape.are_names(record.cells):
+        return _on_own_line(lines, shape, record)
+    # Under commented names, a line that is mostly empty is a row and no title.
+    top = records(lines, lines.filled[:TITLE_LINES], shape.separator, shape.width)
+    first = next((own.start for own in top if shape.align(own.cells)), lines.filled[0])
+    commented = _in_comments(lines, shape, first)
     if len(commented) > 1:
         raise _ambiguous(lines, *commented)
     if not commented:
         raise InputError(
-            f"it has no header line: {lines.show(first)} looks like a row, and no line above it "
-            f"has {shape.width} names. {_GIVE_THE_LINE}, or say --no-header (header=None). If "
-            f"{shape.separator!r} is not what separates the cells, give --separator (separator=)"
+            f"it has no header line: {lines.show(record.start if record else first)} looks like a "
+            f"row, and no line above it has {shape.width} names. {_GIVE_THE_LINE}, or say "
+            f"--no-header (header=None). If {shape.separator!r} is not what separates the cells, "
+            "give --separator (separator=)"
         )
     return commented.popitem()[1]
 

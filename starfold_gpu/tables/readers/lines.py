@@ -15,6 +15,7 @@ from starfold_gpu.errors import InputError
 SPACES = " "  # as a separator, any run of spaces and tabs
 
 _BLANK = r"^[\s,;|]*$"
+_COMMENT = r"^( *#|\s*#[^\t]*$)"  # between tabs, # starts a cell that follows an empty one
 _SPREADSHEET_ERROR = r"^\s*#(N/A|[A-Z/0]+[!?])"  # a cell such as #DIV/0!, and no comment
 
 
@@ -34,7 +35,7 @@ class Lines:
     @classmethod
     def of(cls, text: str) -> Self:
         texts = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
-        comments = np.flatnonzero(matching(texts, r"^\s*#"))
+        comments = np.flatnonzero(matching(texts, _COMMENT))
         comments = comments[~matching(texts.take(comments), _SPREADSHEET_ERROR)]
         skipped = matching(texts, _BLANK)
         skipped[comments] = True

@@ -25,6 +25,8 @@ class Request:
                 continue
             if isinstance(names, str) or not all(isinstance(name, str) for name in names):
                 raise InputTypeError(f"{role} must be a list of names, not {names!r}")
+        if self.columns is not None and not len(self.columns):
+            raise InputError("columns is empty: name some, or leave it out to read them all")
         if self.header not in ("auto", None):
             integer("header, the number of a line,", self.header, 1)
         mark = self.separator

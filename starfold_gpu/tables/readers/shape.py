@@ -85,8 +85,11 @@ def possible_shapes(lines: Lines, separator: str | None) -> list[Shape]:
         return [_measure(sample, separator)]
     shapes = [_measure(sample, own) for own in SEPARATORS + SPACES]
     cutting = [shape for shape in shapes if shape.width > 1]
-    cutting = [shape for shape in cutting if shape.numeric] or cutting
+    serving = [shape for shape in cutting if shape.numeric] or cutting
     # Spaces stand in cells and round them, so they separate only where no mark does.
-    if any(not shape.separator.isspace() for shape in cutting):
-        cutting = [shape for shape in cutting if shape.separator != SPACES]
-    return cutting or shapes[:1]
+    if any(not shape.separator.isspace() for shape in serving):
+        return [shape for shape in serving if shape.separator != SPACES]
+    if blanks := [shape for shape in cutting if shape.separator.isspace()]:
+        return sorted(blanks, key=lambda shape: not shape.numeric)
+    # A table of one column, unless a line with a mark in it shows that rows are cut short.
+    return [max(shapes[:-1], key=lambda shape: any(shape.separator in text for text in sample))]
