@@ -42,7 +42,7 @@ def _options(argv):
 def _tables(options) -> dict[str, Table]:
     if options.file:
         whole = starfold.read_table(options.file)
-        kept = keep_rows(whole, "standard", columns=options.columns, not_fitted=[options.truth])
+        kept = keep_rows(whole, columns=options.columns, not_fitted=[options.truth])
         classes = options.truth and np.asarray(whole[options.truth])[kept.rows]
         return {options.file.stem: Table(kept.matrix, classes)}
     if options.quick:

@@ -99,7 +99,7 @@ def _choices(case) -> list[float]:
     name, seed = case
     x, classes = load_table(name).cut(3000, seed)
     with CpuEngine(1) as engine:
-        table = keep_rows(x, CONFIG.scaling)
+        table = keep_rows(x)
         worker, units = worker_for_units(engine, table, CONFIG, seed)
         run = Run(Executor(worker), CONFIG, seed)
         ours = look_again(run, run_search(run, "gaussian_copula"))

@@ -99,3 +99,16 @@ def test_offsets_pass_2_to_the_31():
             block = (0, 1), (entries - 1, entries), (0, rows)
             compile_kernel(number_rows, 0)(*block, np.array(array), ctypes.addressof(stop))
         assert np.array_equal(last, np.arange(rows))
+
+
+def test_a_damaged_or_unwritable_cache_of_machine_code_is_no_error(tmp_path, monkeypatch):
+    require_cuda_tools()
+    from starfold_gpu.engines.cuda import write_numbers
+    from starfold_gpu.engines.cuda_code import build_cubin
+
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    whole = (path := build_cubin(write_numbers, 0, "90")).read_bytes()
+    path.write_bytes(whole[:100])
+    assert build_cubin(write_numbers, 0, "90").read_bytes() == whole
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(path / "below a file"))
+    assert build_cubin(write_numbers, 0, "90").read_bytes() == whole

@@ -6,8 +6,9 @@ from sklearn.preprocessing import StandardScaler
 
 import starfold_gpu as starfold
 from bench.tables import load_table, recovery
+from starfold_gpu.engines.cpu import CpuEngine
 from starfold_gpu.fitting.primitives.scaling import count_far_rows, fit_scalers, scale, subsets_of
-from tests.helpers import QUICK, assert_close, shared
+from tests.helpers import QUICK, assert_close, blobs, shared
 
 
 def three_blobs(wild=None):
@@ -52,8 +53,8 @@ def test_the_other_rows_are_scaled_as_if_alone(engine, rows, each_end):
     assert_close(found[far:, 1:], StandardScaler().fit_transform(x[far:, 1:]), "float32")
     assert_close(found[:, :1], StandardScaler().fit_transform(x[:, :1]), "float32")
     assert_close(scaled(engine, x, "standard")[0], StandardScaler().fit_transform(x), "float32")
-    assert count_far_rows(x, "auto") == {1: far}
-    assert count_far_rows(x, "standard") == count_far_rows(x, "robust") == {}
+    assert far_rows(x, "auto") == {1: far}
+    assert far_rows(x, "standard") == far_rows(x, "robust") == {}
 
 
 def test_what_is_not_a_few_far_rows():
@@ -61,7 +62,7 @@ def test_what_is_not_a_few_far_rows():
     x[:21, 0] += 1e3  # over 1% of the rows
     x[0, 1] = 50  # far, but the deviation does not double
     x[5:, 2] = 0  # nothing else varies
-    assert count_far_rows(x, "auto") == {}
+    assert far_rows(x, "auto") == {}
 
 
 @pytest.mark.parametrize("name", ["digits", "apogee", "dry_bean", "sdss_20k"])
@@ -72,3 +73,16 @@ def test_real_tables_and_their_subsets_keep_the_published_bits(cpu, name):
     subsets = [generator.permutation(len(x))[: len(x) * 4 // 5] for _ in range(8)]
     for rows in (None, subsets):
         assert np.array_equal(scaled(cpu, x, "auto", rows), scaled(cpu, x, "standard", rows))
+
+
+def far_rows(x, scaling):
+    with CpuEngine(1) as engine:
+        return count_far_rows(engine, x[None], scaling)
+
+
+def test_the_summary_says_when_far_rows_were_ignored(result):
+    x = blobs()[0]
+    x[0, 2] = 9876.5
+    found = starfold.recover(x, config=QUICK)
+    assert found.far_rows == {"x2": 1} and result.far_rows == {}
+    assert "The scale of x2 ignores 1 far row" in starfold.summary(found)

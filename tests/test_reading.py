@@ -142,7 +142,7 @@ def test_every_kind_of_table_gives_the_same_rows(tmp_path):
     read["a"].unit = "mas"
     frames = arrow.to_pandas(), arrow.to_pandas(types_mapper=pd.ArrowDtype), pl.from_arrow(arrow)
     for table in (arrow, *frames, read, QTable(read)):
-        kept = keep_rows(table, "standard", columns=NAMES)
+        kept = keep_rows(table, columns=NAMES)
         assert np.array_equal(kept.matrix, X[~gaps]) and kept.names == NAMES
     assert kept.column_units == ("mas", "", "", "")
 
@@ -158,8 +158,8 @@ def test_a_placeholder_is_refused_until_it_is_dropped_or_kept(value):
     table["c"][:7] = np.float32(value)
     with pytest.raises(ValueError, match=f"column 'c' has 7 rows at {value}.*--missing={value}"):
         starfold.recover(table)
-    assert keep_rows(table, "standard", missing=value).rows.tolist() == list(range(7, 150))
-    assert len(keep_rows(table, "standard", keep_placeholders=True).rows) == 150
+    assert keep_rows(table, missing=value).rows.tolist() == list(range(7, 150))
+    assert len(keep_rows(table, keep_placeholders=True).rows) == 150
 
 
 def test_the_quasars_zero_magnitudes_are_placeholders_and_ordinary_tables_have_none():
@@ -168,7 +168,7 @@ def test_the_quasars_zero_magnitudes_are_placeholders_and_ordinary_tables_have_n
         starfold.recover(quasars)
     for name in ("letter", "dry_bean", "landsat", "pendigits"):
         table = starfold.read_table(shared("data", f"{name}.parquet"))
-        assert len(keep_rows(table, "standard", not_fitted=["label"]).rows) == len(table)
+        assert len(keep_rows(table, not_fitted=["label"]).rows) == len(table)
 
 
 def test_a_group_across_0_degrees_stays_whole():

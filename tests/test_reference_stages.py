@@ -13,7 +13,13 @@ from starfold_gpu.fitting.primitives.kdtree import build_trees
 from starfold_gpu.fitting.primitives.scaling import fit_scalers, scale, subsets_of
 from starfold_gpu.method.ensemble.consensus_check import check_consensus, consensus_distances
 from starfold_gpu.method.ensemble.evidence import weigh_refits
-from starfold_gpu.method.ensemble.refits import Refit, cluster_medians, draw_world, gaussian_errors
+from starfold_gpu.method.ensemble.refits import (
+    Refit,
+    cluster_medians,
+    draw_world,
+    gaussian_errors,
+    run_refits,
+)
 from starfold_gpu.method.execution.executor import Executor
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Worker
@@ -53,15 +59,15 @@ def test_plans():
 
 def test_refit_draws(cpu):
     (case,) = reference_cases("draw")
-    run = Run(Executor(Worker(cpu, case.in_x)), starfold.Config(), case.in_seed)
+    run = Run(Executor(Worker(cpu, case.in_x)), starfold.Config(n_worlds=2), case.in_seed)
     for world in (0, 1):
         size = round(case.in_fraction * len(case.in_x))
-        draw = draw_world(run, world, starfold.Params(), size, gaussian_errors(case.in_x_err))
-        assert np.array_equal(draw.drawn.of(run.rows), case.out_rows[world])
-        assert np.array_equal(
-            run.executor.worker.tables.on_host(draw.subsets[0].table), case.out_x[world]
-        )
-        assert draw.request.seed == case.out_seeds[world]
+        subset, rows = draw_world(run, world, size, gaussian_errors(case.in_x_err))
+        assert np.array_equal(rows, case.out_rows[world])
+        assert np.array_equal(run.executor.worker.tables.on_host(subset.table), case.out_x[world])
+    refits = run_refits(run, starfold.Params(), size, None)[:2]
+    assert [refit.seed for refit in refits] == case.out_seeds[:2].tolist()
+    assert np.array_equal([refit.rows for refit in refits], case.out_rows[:2])
 
 
 def test_scaling(engine):

@@ -38,7 +38,7 @@ def with_units(unit, error_unit):
     ],
 )
 def test_errors_are_converted_to_their_columns_unit(unit, error_unit, expected):
-    kept = keep_rows(with_units(unit, error_unit), "auto", errors=["e_a", None])
+    kept = keep_rows(with_units(unit, error_unit), errors=["e_a", None])
     assert_close(kept.errors[0], [expected, 0], "float64")
 
 
@@ -53,13 +53,13 @@ def test_x_err_is_converted_too():
     in_mas = ERRORS * 1000 * u.mas
     for x in (table, X * u.arcsec):
         for errors in (in_mas, QTable(list(in_mas.T), names=NAMES)):
-            assert_close(keep_rows(x, "auto", x_err=errors).errors, ERRORS, "float64")
+            assert_close(keep_rows(x, x_err=errors).errors, ERRORS, "float64")
 
 
 def test_a_placeholder_is_known_before_its_error_is_converted():
     table = Table(with_units("", "").to_pydict(), units={"a": "arcsec", "e_a": "mas"})
     table["e_a"][3] = -999
-    assert 3 not in keep_rows(table, "auto", errors=["e_a", None], missing=-999).rows
+    assert 3 not in keep_rows(table, errors=["e_a", None], missing=-999).rows
 
 
 @pytest.mark.parametrize(
@@ -73,13 +73,13 @@ def test_a_placeholder_is_known_before_its_error_is_converted():
     ],
 )
 def test_x_err_is_matched_by_name_where_names_tell(names, expected):
-    kept = keep_rows(FRAME, "auto", x_err=pd.DataFrame(ERRORS, columns=names))
+    kept = keep_rows(FRAME, x_err=pd.DataFrame(ERRORS, columns=names))
     assert kept.errors[0].tolist() == expected
 
 
 def test_x_err_follows_the_order_of_the_chosen_columns():
     errors = pd.DataFrame(ERRORS, columns=NAMES)
-    kept = keep_rows(FRAME, "auto", columns=["c", "b", "a"], x_err=errors)
+    kept = keep_rows(FRAME, columns=["c", "b", "a"], x_err=errors)
     assert kept.errors[0].tolist() == [0.3, 0.2, 0.1]
 
 
@@ -104,13 +104,13 @@ def test_an_identifier_is_not_fitted_unasked(name, values):
     frame = FRAME.assign(**{name: values})
     with pytest.raises(ValueError, match=f"ids='{name}'"):
         starfold.recover(frame)
-    assert keep_rows(frame, "auto", not_fitted=[name]).names == NAMES
-    assert keep_rows(frame, "auto", columns=["a", name]).names == ["a", name]
+    assert keep_rows(frame, not_fitted=[name]).names == NAMES
+    assert keep_rows(frame, columns=["a", name]).names == ["a", name]
 
 
 def test_measurements_are_not_taken_for_identifiers():
     frame = FRAME.assign(luminosity=1e33 * X[:, 0], grid=LONG % 7, line_id=X[:, 1])
-    assert keep_rows(frame, "auto").names == list(frame)
+    assert keep_rows(frame).names == list(frame)
 
 
 def test_too_many_columns_are_refused_before_any_is_read():
@@ -144,7 +144,7 @@ def test_counts_that_could_never_finish_are_refused(name):
 def test_options_that_cannot_work_on_the_table_are_refused(options, words):
     config = starfold.Config(**options)
     with pytest.raises(ValueError, match=words):
-        config.check_for(240)
+        starfold.recover(blobs(240)[0], config=config)
 
 
 def test_the_defaults_work_on_the_smallest_table():

@@ -55,7 +55,7 @@ def compare_backends(
     checked_type("params", params, Params)
     n_seeds = checks.integer("n_seeds", n_seeds, 1)
     require_gpu(checks.choice("gpu_engine", gpu_engine, GPU_ENGINES))
-    table = keep_rows(x, scaling, **table_options)
+    table = keep_rows(x, **table_options)
     with open_engine("cpu", n_jobs) as cpu:
         worker, _ = worker_for_units(cpu, table, config, random_state)
         return compare_with_gpu(

@@ -12,7 +12,7 @@ from starfold_gpu.errors import InputError
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.fingerprint import fingerprint
-from starfold_gpu.method.units import first_identical, one_row_each
+from starfold_gpu.method.units import first_identical, first_repeated, one_row_each
 from starfold_gpu.method.validation.evaluation import REPLICATES, Evaluation, evaluate_rows
 from starfold_gpu.method.validation.prediction import Prediction, Predictor
 from starfold_gpu.method.validation.truth import LabelComparison, compare_with_classes
@@ -91,7 +91,8 @@ def evaluate_part(run: Run, result: Result, table: np.ndarray, test: Part) -> Ev
     if test.unit_ids is not None:
         matrix = matrix[np.unique(one_row_each(test.unit_ids, run.random_state))]
     if result.n_repeats:  # a repeat of a row that the run has seen tests nothing
-        firsts = first_identical(np.vstack([table, matrix]))[len(table) :]
+        both = np.vstack([table, matrix])
+        firsts = first_repeated(both, first_identical(both))[len(table) :]
         matrix = matrix[firsts == len(table) + np.arange(len(matrix))]
     return evaluate_rows(
         run, labels, result.deployed_params, result.gap_family, matrix, result.column_names

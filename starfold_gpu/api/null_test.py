@@ -74,7 +74,7 @@ def _worker(
 ) -> Worker:
     if isinstance(found, Result):
         return Worker(engine, table_of(found, X, options.get("columns"))[found.units.rows])
-    return worker_for_units(engine, keep_rows(X, config.scaling, **options), config, seed)[0]
+    return worker_for_units(engine, keep_rows(X, **options), config, seed)[0]
 
 
 def null_test(

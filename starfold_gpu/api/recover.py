@@ -13,6 +13,7 @@ from starfold_gpu.api.new_rows import evaluate_part, known_classes
 from starfold_gpu.api.runs import ExecutionOptions, Place, worker_for_units
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.fitting.params import default_params
+from starfold_gpu.fitting.primitives.scaling import count_far_rows
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.ensemble.consensus_check import check_consensus
 from starfold_gpu.method.ensemble.evidence import weigh_refits
@@ -96,7 +97,6 @@ def recover(
     frame = as_frame(X)
     table = keep_rows(
         frame,
-        config.scaling,
         columns=columns,
         errors=errors,
         x_err=X_err,
@@ -124,6 +124,7 @@ def recover(
     with execution.open_engine() as device:
         budget.check_run_memory(device if client is None else None, table.matrix.shape, config)
         worker, found_units = worker_for_units(device, table, config, random_state)
+        config.check_for(len(found_units.rows))
         estimate = budget.estimate_run(worker.tables.matrix.shape, config)
         with execution.open_run(worker, config, random_state, estimate.most_fits, identity) as run:
             run.progress.say(budget.announce(estimate, device, remote=client is not None))
@@ -187,6 +188,7 @@ def _answer(
         backends = compare_with_gpu(run, deployed, engine) if config.check_backends else None
 
     provenance = describe_run(run, table, engine, answer.neighbour_recall)
+    far_rows = count_far_rows(run.engine, run.executor.worker.tables.root, config.scaling)
     owners = units.owners
     return Result(
         labels=answer.labels[owners],
@@ -212,6 +214,7 @@ def _answer(
         left_out=table.left_out,
         representatives=units.representatives,
         n_repeats=units.n_repeats,
+        far_rows={table.names[i] if table.names else f"x{i}": n for i, n in far_rows.items()},
     )
 
 

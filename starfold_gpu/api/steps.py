@@ -46,7 +46,7 @@ def fit(
     """One fit, of every row unless `units` are given."""
     config, random_state = Config(scaling=scaling, merge_repeats=False), checked_seed(random_state)
     checked_type("params", params, Params)
-    table = keep_rows(x, scaling, **table_options)
+    table = keep_rows(x, **table_options)
     with open_engine(engine, n_jobs) as device:
         worker, units = worker_for_units(device, table, config, random_state)
         run = Run(Executor(worker), config, random_state)
@@ -73,13 +73,12 @@ def search(
 ) -> SearchResult:
     """Choose a setting as `recover` does, or from the fixed design alone if `exploration_only`."""
     config, random_state = checked_config(config), checked_seed(random_state)
-    table, execution = (
-        keep_rows(x, config.scaling, **table_options),
-        ExecutionOptions(engine, n_jobs, checkpoint, client),
-    )
+    table = keep_rows(x, **table_options)
+    execution = ExecutionOptions(engine, n_jobs, checkpoint, client)
     with execution.open_engine() as device:
         budget.check_run_memory(device if client is None else None, table.matrix.shape, config)
-        worker, _ = worker_for_units(device, table, config, random_state)
+        worker, units = worker_for_units(device, table, config, random_state)
+        config.check_for(len(units.rows))
         most = budget.most_look_fits(config, exploration_only)
         with execution.open_run(worker, config, random_state, most) as run:
             run.progress.title("Searching")

@@ -16,7 +16,7 @@ from starfold_gpu.fitting.neighbours.graph import (
     first_twin,
 )
 from starfold_gpu.fitting.neighbours.nn_descent import Wanted, descend, is_approximate
-from starfold_gpu.fitting.primitives.kdtree import Trees, build_trees
+from starfold_gpu.fitting.primitives.kdtree import build_trees
 from starfold_gpu.fitting.primitives.scaling import Subsets, fit_scalers, scale
 from starfold_gpu.fitting.umap.initialisation import START_K, find_starts, start_width
 from starfold_gpu.fitting.umap.sampling import Shuffle, shuffle_rows
@@ -32,15 +32,16 @@ class GraphSpec:
     n_neighbors: int
     n_components: int
 
-    def reach(self, rows: int) -> int:
+    def k(self, rows: int) -> int:
+        """The other rows that each row lists."""
         return min(max(self.n_neighbors - 1, START_K), rows - 1)
 
     def kept_bytes(self, rows: int) -> int:
-        return rows * (16 * self.reach(rows) + 4 * self.n_components + 8 * VOTERS + 12)
+        return rows * (16 * self.k(rows) + 4 * self.n_components + 8 * VOTERS + 12)
 
     def working_bytes(self, rows: int, columns: int) -> int:
-        sorting = 3 * 8 * max(self.reach(rows), columns)
-        return rows * (sorting + 24 * columns + 16 * start_width(self.n_components) + 64)
+        sorting = 3 * 8 * max(self.k(rows), columns)
+        return rows * (sorting + 24 * columns + 16 * start_width(self.n_components) + 128)
 
 
 @dataclass(frozen=True)
@@ -65,13 +66,17 @@ def find_twins(subset: int, row: int, graphs: Graphs, twins: Annotated[I32, "sub
     twins[subset, row] = first_twin(graphs, subset, row)
 
 
-def _find_neighbours(engine: Engine, trees: Trees, wanted: list[Wanted]) -> float:
-    """Fill in the keys of the fitted rows, then of any held-out ones. Returns the recall."""
+def find_neighbours(engine: Engine, wanted: list[Wanted]) -> tuple[float, Any]:
+    """Fill in the keys of the first rows wanted, among themselves, then of any others among them.
+
+    Returns the recall, and the first rows in the order of their k-d tree.
+    """
+    trees = build_trees(engine, wanted[0].points)
     if is_approximate(*wanted[0].points.shape[1:]) and (recall := descend(engine, trees, wanted)):
-        return recall
+        return recall, trees.rows
     for index, (points, keys) in enumerate(wanted):
         find_nearest(engine, trees, points, keys, own=index == 0)
-    return 1.0
+    return 1.0, trees.rows
 
 
 def prepare(
@@ -79,7 +84,7 @@ def prepare(
 ) -> PreparedSubsets:
     """`held_out` (subset, row) lists further rows of each table whose voters are wanted."""
     (count, rows), columns = subsets.rows.shape, subsets.tables.shape[2]
-    graphs = empty_graphs(engine, count, rows, spec.reach(rows))
+    graphs = empty_graphs(engine, count, rows, spec.k(rows))
     starts = engine.empty((count, rows, spec.n_components), np.float32)
     queries = 0 if held_out is None else held_out.shape[1]
     voters = engine.empty((count, queries, min(VOTERS, rows)), np.int64)
@@ -94,11 +99,10 @@ def prepare(
         if queries:
             others = scale(engine, own._replace(rows=held_out[span]), scalers)
             wanted.append(Wanted(others, voters[span]))
-        trees = build_trees(engine, scaled)
-        recall = _find_neighbours(engine, trees, wanted)
+        recall, order = find_neighbours(engine, wanted)
         add_incoming_edges(engine, own_graphs)
         if kept is None:
-            find_starts(engine, scaled, own_graphs, trees.rows, starts[span])
+            find_starts(engine, scaled, own_graphs, order, starts[span])
         else:
             engine.copy(kept[span], scaled)
         twins = engine.empty((len(batch), rows), np.int32)

@@ -47,14 +47,8 @@ _AT_MOST = {
 # The fields that have no part in a search, and so may differ when it is calibrated.
 _AFTER_THE_SEARCH = (
     *("n_confirm", "n_worlds", "world_fraction", "consensus_budget_bytes", "consensus_check_rows"),
-    *(
-        "null_families",
-        "null_procedure",
-        "n_null_max",
-        "null_exceedances",
-        "alpha",
-        "check_backends",
-    ),
+    *("null_families", "null_procedure", "n_null_max", "null_exceedances", "alpha"),
+    "check_backends",
 )
 
 

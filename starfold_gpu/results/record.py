@@ -60,6 +60,7 @@ class Record:
     ids: Identifiers | None = None
     representatives: np.ndarray | None = None
     n_repeats: int | None = None
+    far_rows: dict[str, int] | None = None
     holdout: Evaluation | None = None
     holdout_error: str | None = None
     truth: LabelComparison | None = None

@@ -262,6 +262,7 @@ RESULT = Fields(
     ids=Optional(IDENTIFIERS),
     representatives=Optional(Array("representatives", np.intp, "row")),
     n_repeats=Optional(INT),
+    far_rows=Optional(MAPPING),
     holdout=Optional(EVALUATION),
     holdout_error=Optional(TEXT),
     truth=Optional(TRUTH),

@@ -163,6 +163,9 @@ def _row_notes(result: Record) -> list[str]:
         notes.append(f"{result.n_repeats:,} rows repeat another, and count as one unit with it.")
     if (units := len(result.units.rows)) < len(result.labels) - (result.n_repeats or 0):
         notes.append(f"The rows make {units:,} units, and one row stood for each.")
+    for column, count in (result.far_rows or {}).items():
+        rows = "1 far row" if count == 1 else f"{count:,} far rows"
+        notes.append(f"The scale of {column} ignores {rows}, which would have squashed the others.")
     if result.search.plan.n < units:
         notes.append(f"The search saw {result.search.plan.n:,} rows, and may miss small groups.")
     return notes

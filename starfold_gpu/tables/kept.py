@@ -126,7 +126,6 @@ def _held_rows(
 
 def keep_rows(
     data: Any,
-    scaling: str,
     *,
     columns: Any = None,
     errors: Any = None,

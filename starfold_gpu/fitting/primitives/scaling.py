@@ -4,7 +4,6 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import (
     F32,
@@ -170,10 +169,8 @@ def scale(engine: Engine, subsets: Subsets, scalers: Scalers) -> Any:
     return scaled
 
 
-def count_far_rows(matrix: np.ndarray, scaling: str) -> dict[int, int]:
-    """For each column whose scale ignores far rows in a fit of the whole matrix, how many."""
-    with open_engine("cpu", 1) as engine:
-        table = engine.upload(matrix[None], np.float64)
-        whole = subsets_of(engine, table, [np.arange(len(matrix))])
-        ignored = engine.download(fit_scalers(engine, whole, scaling).ignored)[0]
+def count_far_rows(engine: Engine, table: Any, scaling: str) -> dict[int, int]:
+    """For each column whose scale ignores far rows in a fit of the whole table, how many."""
+    whole = subsets_of(engine, table, [np.arange(table.shape[1])])
+    ignored = engine.download(fit_scalers(engine, whole, scaling).ignored)[0]
     return {column: count for column, count in enumerate(ignored.tolist()) if count}

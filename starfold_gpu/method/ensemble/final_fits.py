@@ -3,15 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.fitting.fits import FitError
+from starfold_gpu.fitting.fits import Fit, FitError
 from starfold_gpu.fitting.params import Params, default_params
 from starfold_gpu.fitting.prepared import PreparedSubsets
-from starfold_gpu.method.execution.fit_jobs import FitJob, FitRequest, Fitted, Subset
+from starfold_gpu.method.execution.fit_jobs import FitRequest, SingleFitJob, Subset
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.scoring.agreement import compare
@@ -35,24 +34,15 @@ class WholeFit:
         return int(self.labels.max()) + 1
 
 
-@dataclass(frozen=True)
-class WholeFitJob(FitJob[WholeFit]):
-    request: FitRequest
-
+class WholeFitJob(SingleFitJob[WholeFit]):
     outcome, keeps_layouts = WholeFit, True
 
-    @property
-    def fits(self) -> list[FitRequest]:
-        return [self.request]
-
-    @classmethod
-    def summarise(
-        cls, worker: Worker, prepared: PreparedSubsets, done: Sequence[tuple[Self, Fitted]]
-    ) -> list[WholeFit]:
-        fits = [(fit, prepared.recalls[subset]) for _, ((subset,), (fit,)) in done]
-        if errors := [fit.error for fit, _ in fits if fit.error]:
-            raise FitError(errors[0])
-        return [WholeFit(fit.labels, fit.strengths, fit.embedding, recall) for fit, recall in fits]
+    def describe(
+        self, worker: Worker, prepared: PreparedSubsets, subset: int, fit: Fit
+    ) -> WholeFit:
+        if fit.error:
+            raise FitError(fit.error)
+        return WholeFit(fit.labels, fit.strengths, fit.embedding, prepared.recalls[subset])
 
 
 def fit_whole_table(run: Run, fits: Sequence[tuple[Params, int]]) -> list[WholeFit]:

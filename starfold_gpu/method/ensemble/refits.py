@@ -1,20 +1,18 @@
 """Refits of the chosen setting on new subsets and, if errors are given, new measurements."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from starfold_gpu.errors import InputError
-from starfold_gpu.fitting.fits import Fit
 from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.fitting.prepared import PreparedSubsets
+from starfold_gpu.method.ensemble.single_fits import LabelJob, Labelling
 from starfold_gpu.method.execution.executor import batched
-from starfold_gpu.method.execution.fit_jobs import FitJob, FitRequest, Fitted, Subset
+from starfold_gpu.method.execution.fit_jobs import FitRequest, Subset
 from starfold_gpu.method.execution.run import Run
-from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.nulls.recipes import Given, Sample
 from starfold_gpu.method.seeds import Stream, draw_rows
 
@@ -68,53 +66,33 @@ def cluster_medians(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return medians + 0.0
 
 
-@dataclass(frozen=True)
-class RefitJob(FitJob[Refit]):
-    request: FitRequest
-    drawn: Sample  # from a table of `table_rows`. With errors, the request has their new values
-    table_rows: int
-
-    outcome = Refit
-
-    @property
-    def fits(self) -> list[FitRequest]:
-        return [self.request]
-
-    def _describe(self, values: np.ndarray, fit: Fit) -> Refit:
-        rows = self.drawn.of(self.table_rows).astype(np.int32)
-        medians = cluster_medians(values[rows] if self.request.subset.rows else values, fit.labels)
-        error = fit.error and f"FitError: {fit.error}"
-        return Refit(rows, fit.labels, medians, self.request.seed, error)
-
-    @classmethod
-    def summarise(
-        cls, worker: Worker, prepared: PreparedSubsets, done: Sequence[tuple[Self, Fitted]]
-    ) -> list[Refit]:
-        started = [
-            worker.engine.on_host(job._describe, worker.tables.on_host(job.subsets[0].table), fit)
-            for job, (_, (fit,)) in done
-        ]
-        return [refit.result() for refit in started]
-
-
 def draw_world(
-    run: Run, world: int, params: Params, size: int, sampler: Sampler | None
-) -> RefitJob:
+    run: Run, world: int, size: int, sampler: Sampler | None
+) -> tuple[Subset, np.ndarray]:
+    """What a refit is fitted to, and which rows of the table that stands for."""
     drawn = Sample(size, run.seed(Stream.REFIT_ROWS, world))
-    subset = Subset(run.table, drawn)
+    rows = draw_rows(generator := np.random.default_rng(drawn.seed), run.rows, size)
     if sampler:  # it goes on with the generator that drew the rows, as in the CPU Starfold
-        rows = draw_rows(generator := np.random.default_rng(drawn.seed), run.rows, size)
-        subset = Subset((Given(_measured(sampler, run.matrix[rows], rows, generator)),))
-    request = FitRequest(subset, params, run.seed(Stream.REFIT, world))
-    return RefitJob(run.spec([params]), request, drawn, run.rows)
+        return Subset((Given(_measured(sampler, run.matrix[rows], rows, generator)),)), rows
+    return Subset(run.table, drawn), rows
 
 
 def run_refits(run: Run, params: Params, size: int, sampler: Sampler | None) -> list[Refit]:
     """Refits of `size` rows each. The sampler is called in order, from the caller's thread."""
-    bytes_each = run.spec([params]).kept_bytes(size) + 16 * size * run.matrix.shape[1]
-    refits = []
-    for worlds in batched(range(run.config.n_worlds), run.executor.capacity(bytes_each)):
-        refits += run.executor.map(
-            [draw_world(run, w, params, size, sampler) for w in worlds], size
-        )
+    spec, tables, refits = run.spec([params]), run.executor.worker.tables, list[Refit]()
+
+    def describe(job: LabelJob, rows: np.ndarray, fit: Labelling) -> Refit:
+        subset, error = job.request.subset, fit.error and f"FitError: {fit.error}"
+        values = tables.on_host(subset.table) if sampler else matrix[rows]
+        medians = cluster_medians(values, fit.labels)
+        return Refit(rows.astype(np.int32), fit.labels, medians, job.request.seed, error)
+
+    matrix = run.matrix
+    capacity = run.executor.capacity(spec.kept_bytes(size) + 16 * size * matrix.shape[1])
+    for worlds in batched(range(run.config.n_worlds), capacity):
+        subsets, rows = zip(*(draw_world(run, w, size, sampler) for w in worlds), strict=True)
+        seeds = (run.seed(Stream.REFIT, world) for world in worlds)
+        jobs = [LabelJob(spec, FitRequest(s, params, next(seeds))) for s in subsets]
+        done = zip(jobs, rows, run.executor.map(jobs, size), strict=True)
+        refits += [own.result() for own in [run.engine.on_host(describe, *own) for own in done]]
     return refits

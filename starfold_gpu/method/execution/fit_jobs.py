@@ -119,6 +119,25 @@ class FitJob(Job[Outcome]):
         return [outcomes[job] for job in jobs]
 
 
+@dataclass(frozen=True)
+class SingleFitJob(FitJob[Outcome]):
+    request: FitRequest
+
+    @property
+    def fits(self) -> list[FitRequest]:
+        return [self.request]
+
+    @abstractmethod
+    def describe(self, worker: Worker, prepared: PreparedSubsets, subset: int, fit: Fit) -> Outcome:
+        """The outcome of its fit, which is on that one of the prepared subsets."""
+
+    @classmethod
+    def summarise(
+        cls, worker: Worker, prepared: PreparedSubsets, done: Sequence[tuple[Self, Fitted]]
+    ) -> list[Outcome]:
+        return [job.describe(worker, prepared, subset, fit) for job, ((subset,), (fit,)) in done]
+
+
 def _count_cuts(job: FitJob[Any]) -> int:
     return sum(1 + len(request.more_cuts) for request in job.fits)
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import I32, I64, atomic_add, i64, kernel
-from starfold_gpu.fitting.neighbours.graph import Graphs
-from starfold_gpu.fitting.primitives.arithmetic import key_row, key_value, make_key
+from starfold_gpu.fitting.neighbours.graph import Graphs, lists_edge
+from starfold_gpu.fitting.primitives.arithmetic import key_row, key_value
 
-REACH = 15
+NEIGHBOURS = 15
 _ENDS, _INNER_ENDS, _SQUARED_VOLUMES = 0, 1, 2
 
 
@@ -25,10 +25,10 @@ def count_edge_ends(
 ) -> None:
     """A row counts its own end of each edge, and the far end if that row does not list it too."""
     lists, label = graphs.outgoing[sources[fit]], labels[fit, row]
-    reach, inner, across, far_across = min(REACH, lists.shape[1]), 0, 0, 0
-    for rank in range(reach):
+    k, inner, across, far_across = min(NEIGHBOURS, lists.shape[1]), 0, 0, 0
+    for rank in range(k):
         other = key_row(lists[row, rank])
-        far_end = i64(make_key(key_value(lists[row, rank]), row) > lists[other, reach - 1])
+        far_end = i64(not lists_edge(lists, other, k, key_value(lists[row, rank]), row))
         if labels[fit, other] == label:
             inner += 1 + far_end
         else:
@@ -45,7 +45,7 @@ def count_edge_ends(
 def square_volumes(
     fit: int, group: int, volumes: Annotated[I64, "fit row"], totals: Annotated[I64, "fit total"]
 ) -> None:
-    # At most (2 * REACH * MAX_ROWS)^2 in all, which is under 2^62.
+    # At most (2 * NEIGHBOURS * MAX_ROWS)^2 in all, which is under 2^62.
     if volumes[fit, group]:
         atomic_add(totals[fit], _SQUARED_VOLUMES, volumes[fit, group] * volumes[fit, group])
 

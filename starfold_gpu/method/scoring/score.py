@@ -11,9 +11,8 @@ from starfold_gpu.fitting.fits import FitError
 from starfold_gpu.fitting.params import Params
 
 LEADING_FITS = 2  # those by which a trial may be pruned
-SLACK = (
-    0.02  # misplaced rows that even a perfect split is charged, as a few hundred cannot show fewer
-)
+# Misplaced rows that even a perfect split is charged, as a few hundred cannot show fewer.
+SLACK = 0.02
 EASY = 0.6  # the reproduction that cutting up a single cloud can reach
 
 

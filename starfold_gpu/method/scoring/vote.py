@@ -1,9 +1,22 @@
 """Labels for rows that a fit has not seen: the commonest among their nearest fitted rows."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from starfold_gpu.engines.language import I32, I64, Array, device_function, i64, kernel
-from starfold_gpu.fitting.primitives.arithmetic import first_at_least, key_row
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.language import (
+    F32,
+    I32,
+    I64,
+    Array,
+    device_function,
+    f32,
+    i64,
+    kernel,
+    sqrt,
+)
+from starfold_gpu.fitting.primitives.arithmetic import first_at_least, key_row, key_value
 from starfold_gpu.method.scoring.agreement import ABSENT
 
 
@@ -20,6 +33,30 @@ def vote(labels: Array, voters: Array) -> tuple[int, int]:
         if 2 * most > voters.shape[0]:
             break
     return winner, most
+
+
+@kernel()
+def count_votes(
+    entry: int,
+    query: int,
+    labels: Annotated[I32, "entry row"],
+    voters: Annotated[I64, "entry query rank"],
+    winners: Annotated[I32, "entry query"],
+    measures: Annotated[F32, "entry measure query"],
+) -> None:
+    """The measures are the winner's share, and the distance to the nearest voter."""
+    winner, votes = vote(labels[entry], voters[entry, query])
+    winners[entry, query] = winner
+    measures[entry, 0, query] = f32(votes) / f32(voters.shape[2])
+    measures[entry, 1, query] = sqrt(key_value(voters[entry, query, 0]))
+
+
+def cast_votes(engine: Engine, labels: Any, voters: Any) -> tuple[np.ndarray, np.ndarray]:
+    count, queries, _ = voters.shape
+    winners = engine.empty((count, queries), np.int32)
+    measures = engine.empty((count, 2, queries), np.float32)
+    engine.launch(count_votes, (count, queries), labels, voters, winners, measures)
+    return engine.download(winners), engine.download(measures)
 
 
 @kernel()

@@ -53,16 +53,11 @@ def t_interval(mean: float, error: float, count: int) -> tuple[float, float]:
 
 def confirm(run: Run, search: SearchResult) -> Confirmation:
     before, count = run.n_fits, run.config.n_confirm
-    plans = [
-        resamplings(
-            run,
-            run.seed(Stream.CONFIRMATION_PLAN, plan),
-            [Copy(search.family, run.seed(Stream.CONFIRMATION_COPY, plan))]
-            if search.family
-            else [],
-        )
-        for plan in range(count)
-    ]
+    plans = []
+    for number in range(count):
+        seed = run.seed(Stream.CONFIRMATION_COPY, number)
+        copies = [Copy(search.family, seed)] if search.family else []
+        plans.append(resamplings(run, run.seed(Stream.CONFIRMATION_PLAN, number), copies))
     winner, default = settings = search.selected, search.trials[0].params
     every_plan = [plan for own in plans for plan in own]
     scores = score_settings(run, every_plan, settings, run.spec(settings))

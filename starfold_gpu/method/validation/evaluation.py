@@ -3,26 +3,24 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from statistics import fmean, variance
-from typing import Self
 
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.params import Params
-from starfold_gpu.fitting.prepared import PreparedSubsets
 from starfold_gpu.method.config import MIN_ROWS
-from starfold_gpu.method.execution.fit_jobs import FitJob, FitRequest, Fitted, Subset
+from starfold_gpu.method.ensemble.single_fits import LabelJob, VoteJob
+from starfold_gpu.method.execution.fit_jobs import FitRequest, Subset
 from starfold_gpu.method.execution.run import Run
-from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.nulls.recipes import Copy, Given, TableRecipe
 from starfold_gpu.method.scoring.agreement import Agreement, compare
-from starfold_gpu.method.scoring.modularity import modularities
 from starfold_gpu.method.scoring.score import combine
 from starfold_gpu.method.seeds import Stream, derive_seed
 from starfold_gpu.method.validation.confirmation import t_interval
-from starfold_gpu.method.validation.prediction import Predictor, cast_votes
+from starfold_gpu.method.validation.prediction import Predictor
 
 REPLICATES, BOOTSTRAPS = 5, 40  # fits of the test rows, and resamples of each
 COLUMN_LEVEL, DISTANCE_LEVEL = 0.02, 0.01  # the chances of a false alarm, over all columns
@@ -50,44 +48,6 @@ class Evaluation:
     distance_p_value: float
 
 
-@dataclass(frozen=True)
-class Labelling:
-    labels: np.ndarray
-    modularity: float
-
-
-@dataclass(frozen=True)
-class LabelJob(FitJob[Labelling]):
-    """The labels of the fitted rows."""
-
-    request: FitRequest
-
-    outcome = Labelling
-
-    @property
-    def fits(self) -> list[FitRequest]:
-        return [self.request]
-
-    @classmethod
-    def summarise(
-        cls, worker: Worker, prepared: PreparedSubsets, done: Sequence[tuple[Self, Fitted]]
-    ) -> list[Labelling]:
-        engine, found = worker.engine, []
-        for _, ((subset,), (fit,)) in done:
-            sources, labels = (engine.upload([part], np.int32) for part in (subset, fit.labels))
-            (modularity,) = modularities(engine, prepared.graphs, sources, labels)
-            if cls.holds_out:
-                (voted,), _ = cast_votes(engine, labels, prepared.voters[subset : subset + 1])
-            found.append(Labelling(voted if cls.holds_out else fit.labels, modularity))
-        return found
-
-
-class VoteJob(LabelJob):
-    """The labels of the table's other rows, by the vote of the fitted ones."""
-
-    holds_out = True
-
-
 def _label(
     run: Run, kind: type[LabelJob], tables: Sequence[TableRecipe], rows: range, params: Params
 ) -> tuple[np.ndarray, list[float]]:
@@ -104,17 +64,16 @@ def _scores(pairs: Sequence[Agreement], modularity: Sequence[float]) -> list[flo
 
 def _resampled(
     engine: Engine, labels: np.ndarray, predicted: np.ndarray, seed: int
-) -> list[list[Agreement]]:
+) -> list[Agreement]:
     generator = np.random.default_rng(derive_seed(seed, Stream.TEST_BOOTSTRAP))
-    draws = (
-        generator.integers(len(own), size=(BOOTSTRAPS, len(own)), dtype=np.int32) for own in labels
-    )
-    return [
-        compare(engine, own[rows], predicted[rows]) for own, rows in zip(labels, draws, strict=True)
-    ]
+    resampled = []
+    for own in labels:
+        rows = generator.integers(len(own), size=(BOOTSTRAPS, len(own)), dtype=np.int32)
+        resampled += compare(engine, own[rows], predicted[rows])
+    return resampled
 
 
-def _share_interval(mean: float, resampled: list[float]) -> tuple[float, float]:
+def _share_interval(mean: float, resampled: Sequence[float]) -> tuple[float, float]:
     low, high = np.percentile(resampled, (2.5, 97.5)).tolist()
     return min(low, mean), max(high, mean)
 
@@ -154,31 +113,24 @@ def evaluate_rows(
         on_copies = _scores(compare(engine, copy_labels, voted), copy_modularity)
     agreement, coverage = map(fmean, zip(*pairs, strict=True))
     gap = fmean(_scores(pairs, modularity)) - fmean(on_copies)
-    scores = [
-        combine(*pair, q) for own, q in zip(resampled, modularity, strict=True) for pair in own
-    ]
+    scores = _scores(resampled, np.repeat(modularity, BOOTSTRAPS).tolist())
     gap_error = math.sqrt(variance(scores) + variance(on_copies) / REPLICATES)
 
     by_column = ks_2samp(run.matrix, test, method="asymp").pvalue
-    by_distance = mannwhitneyu(
-        prediction.distance, predictor.own_distances, alternative="greater"
-    ).pvalue
-    shifted = [
-        name for name, p in zip(names, by_column, strict=True) if p < COLUMN_LEVEL / len(names)
-    ]
+    farther = mannwhitneyu(prediction.distance, predictor.own_distances, alternative="greater")
+    shifted = list(compress(names, by_column < COLUMN_LEVEL / len(names)))
+    agreements, coverages = zip(*resampled, strict=True)
     return Evaluation(
         n_rows=len(test),
         agreement=agreement,
-        agreement_interval=_share_interval(
-            agreement, [p.agreement for own in resampled for p in own]
-        ),
+        agreement_interval=_share_interval(agreement, agreements),
         coverage=coverage,
-        coverage_interval=_share_interval(coverage, [p.coverage for own in resampled for p in own]),
+        coverage_interval=_share_interval(coverage, coverages),
         gap=gap,
         gap_interval=t_interval(gap, gap_error, REPLICATES),
         far_share=float(prediction.far.mean()),
-        shifted=bool(shifted or by_distance < DISTANCE_LEVEL),
+        shifted=bool(shifted or farther.pvalue < DISTANCE_LEVEL),
         shifted_columns=tuple(shifted),
         column_p_values=tuple(by_column.tolist()),
-        distance_p_value=float(by_distance),
+        distance_p_value=float(farther.pvalue),
     )

@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.engines.language import F32, I32, I64, f32, kernel, sqrt
 from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE
 from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.prepared import VOTERS
-from starfold_gpu.fitting.primitives.arithmetic import key_value
 from starfold_gpu.fitting.primitives.kdtree import build_trees
 from starfold_gpu.fitting.primitives.scaling import fit_scalers, scale, subsets_of
-from starfold_gpu.method.scoring.vote import vote
+from starfold_gpu.method.scoring.vote import cast_votes
 from starfold_gpu.method.units import first_identical
 
 CHUNK = 16_384  # rows, at least
@@ -32,30 +30,6 @@ class Prediction:
     distance: np.ndarray  # to the nearest row of the table, after scaling
     far: np.ndarray
     missing: np.ndarray
-
-
-@kernel()
-def count_votes(
-    entry: int,
-    query: int,
-    labels: Annotated[I32, "entry row"],
-    voters: Annotated[I64, "entry query rank"],
-    winners: Annotated[I32, "entry query"],
-    measures: Annotated[F32, "entry measure query"],
-) -> None:
-    """The measures are the winner's share, and the distance to the nearest voter."""
-    winner, votes = vote(labels[entry], voters[entry, query])
-    winners[entry, query] = winner
-    measures[entry, 0, query] = f32(votes) / f32(voters.shape[2])
-    measures[entry, 1, query] = sqrt(key_value(voters[entry, query, 0]))
-
-
-def cast_votes(engine: Engine, labels: Any, voters: Any) -> tuple[np.ndarray, np.ndarray]:
-    count, queries, _ = voters.shape
-    winners = engine.empty((count, queries), np.int32)
-    measures = engine.empty((count, 2, queries), np.float32)
-    engine.launch(count_votes, (count, queries), labels, voters, winners, measures)
-    return engine.download(winners), engine.download(measures)
 
 
 class Predictor:
