@@ -1,5 +1,6 @@
 """The CPU against a GPU engine, on one setting."""
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 import starfold_gpu.checks as checks
@@ -32,11 +33,8 @@ def compare_with_gpu(
 ) -> BackendAgreement:
     threads = run.engine.n_jobs
     with open_engine(_gpu_for(run_engine), threads) as gpu, open_engine("cpu", threads) as cpu:
-        on_cpu, on_gpu = (
-            Run(Executor(Worker(engine, run.matrix)), run.config, run.random_state)
-            for engine in (cpu, gpu)
-        )
-        return compare_engines(on_cpu, on_gpu, params, n_seeds)
+        runs = (replace(run, executor=Executor(Worker(own, run.matrix))) for own in (cpu, gpu))
+        return compare_engines(params, n_seeds, *runs)
 
 
 def compare_backends(
@@ -58,6 +56,5 @@ def compare_backends(
     table = keep_rows(x, **table_options)
     with open_engine("cpu", n_jobs) as cpu:
         worker, _ = worker_for_units(cpu, table, config, random_state)
-        return compare_with_gpu(
-            Run(Executor(worker), config, random_state), params, gpu_engine, n_seeds
-        )
+        run = Run(Executor(worker), config, random_state)
+        return compare_with_gpu(run, params, gpu_engine, n_seeds)

@@ -7,7 +7,6 @@ from typing import Any, Unpack
 from starfold_gpu.api.arguments import checked_seed, checked_type
 from starfold_gpu.api.new_rows import table_of
 from starfold_gpu.api.runs import ExecutionOptions, Place, worker_for_units
-from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.execution.budget import most_calibration_fits
@@ -64,19 +63,6 @@ def _checked_config(
     return replace(config, null_families=chosen)
 
 
-def _worker(
-    engine: Engine,
-    X: Any,
-    found: Result | SearchResult,
-    config: Config,
-    seed: int,
-    options: TableOptions,
-) -> Worker:
-    if isinstance(found, Result):
-        return Worker(engine, table_of(found, X, options.get("columns"))[found.units.rows])
-    return worker_for_units(engine, keep_rows(X, **options), config, seed)[0]
-
-
 def null_test(
     X: Any,
     search_result: Result | SearchResult,
@@ -102,7 +88,11 @@ def null_test(
         raise InputError(f"random_state={random_state} is another seed {_MEANINGLESS}")
     search = search_result.search if isinstance(search_result, Result) else search_result
     with execution.open_engine() as device:
-        worker = _worker(device, X, search_result, config, seed, table_options)
+        if isinstance(search_result, Result):
+            table = table_of(search_result, X, table_options.get("columns"))
+            worker = Worker(device, table[search_result.units.rows])
+        else:
+            worker, _ = worker_for_units(device, keep_rows(X, **table_options), config, seed)
         if fingerprint(worker.tables.matrix) != origin.fingerprint:
             raise InputError(f"this is another table, or has other units, {_MEANINGLESS}")
         most = most_calibration_fits(config)

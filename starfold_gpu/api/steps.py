@@ -52,11 +52,8 @@ def fit(
         run = Run(Executor(worker), config, random_state)
         budget.check_fit_memory(device, run.matrix.shape, run.spec([params]))
         (found,) = fit_whole_table(run, [(params, run.seed(Stream.FINAL_FIT))])
-    owners = units.owners
-    labels, strengths, embedding = (
-        part[owners] for part in (found.labels, found.strengths, found.embedding)
-    )
-    return FitResult(labels, strengths, embedding, found.neighbour_recall, table.rows)
+    by_row = [part[units.owners] for part in (found.labels, found.strengths, found.embedding)]
+    return FitResult(by_row[0], by_row[1], by_row[2], found.neighbour_recall, table.rows)
 
 
 def search(

@@ -3,6 +3,7 @@
 import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from starfold_gpu.engines.engine import Engine, Shape
 from starfold_gpu.engines.host import free_host_bytes
@@ -81,26 +82,21 @@ def check_run_memory(engine: Engine | None, shape: Shape, config: Config) -> Non
     """With no `engine`, the fits are made elsewhere."""
     rows, columns = shape
 
-    def on_host(size: int) -> int:
-        return estimate_run((size, columns), config).host_bytes
-
-    def on_engine(size: int) -> int:
+    def needed(on_engine: bool, on_host: bool, size: int) -> int:
         estimate = estimate_run((size, columns), config)
-        return estimate.engine_bytes + estimate.host_bytes * (
-            engine is not None and engine.shares_host_memory
-        )
+        return on_engine * estimate.engine_bytes + on_host * estimate.host_bytes
 
-    _refuse_beyond(
-        on_host, rows, free_host_bytes(), "memory", " Fewer n_worlds make room for more."
-    )
+    remedy = " Fewer n_worlds make room for more."
+    _refuse_beyond(partial(needed, False, True), rows, free_host_bytes(), "memory", remedy)
     if engine is not None:
         remedy = " Config.search_rows, or a lower bound on Space.n_neighbors, makes room for more."
-        _refuse_beyond(on_engine, rows, engine.free_bytes(), engine.memory_name, remedy)
+        own = partial(needed, True, engine.shares_host_memory)
+        _refuse_beyond(own, rows, engine.free_bytes(), engine.memory_name, remedy)
 
 
 def check_fit_memory(engine: Engine, shape: Shape, spec: GraphSpec) -> None:
-    (rows, columns), free = shape, engine.free_bytes()
-    _refuse_beyond(lambda size: fit_memory(spec, size, columns), rows, free, engine.memory_name, "")
+    needed = partial(fit_memory, spec, columns=shape[1])
+    _refuse_beyond(needed, shape[0], engine.free_bytes(), engine.memory_name, "")
 
 
 def announce(estimate: Estimate, engine: Engine, remote: bool) -> str:

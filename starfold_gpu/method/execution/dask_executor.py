@@ -4,6 +4,7 @@ import threading
 import time
 import uuid
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,15 +57,9 @@ class _TablePlugin(WorkerPlugin):
             return _Report(outcomes, sum(fits), time.perf_counter() - began, host.address, name)
 
 
-class _Task:
-    """An opaque callable, so that Dask does not search the jobs for tasks of its own."""
-
-    def __init__(self, plugin: str, jobs: Sequence[Job[Any]]) -> None:
-        self._plugin, self._jobs = plugin, jobs
-
-    def __call__(self) -> _Report:
-        host: Any = get_worker()
-        return host.plugins[self._plugin].do(self._jobs, host)
+def _do(plugin: str, jobs: Sequence[Job[Any]]) -> _Report:
+    host: Any = get_worker()
+    return host.plugins[plugin].do(jobs, host)
 
 
 class DaskExecutor(Executor):
@@ -88,8 +83,9 @@ class DaskExecutor(Executor):
     def map(self, jobs: Sequence[Job[Outcome]], rows_each: int) -> list[Outcome]:
         new, began, busy = self.cache.missing(jobs), time.perf_counter(), dict[str, float]()
         share = -(-len(new) // (TASKS_PER_WORKER * self._workers()))
+        # Within a partial, Dask does not search the jobs for tasks of its own.
         futures = {
-            self._client.submit(_Task(self._plugin, batch), key=uuid.uuid4().hex): batch
+            self._client.submit(partial(_do, self._plugin, batch), key=uuid.uuid4().hex): batch
             for batch in batched(new, max(1, min(share, ROWS_PER_TASK // rows_each)))
         }
         try:

@@ -112,10 +112,8 @@ class Copier:
         """A copy on the device, with shape (1, row, column)."""
         engine, (columns, rows) = self._engine, self._ascending.shape
         normals = engine.empty((1, rows, columns), np.float32)
-        keys, copy = (
-            engine.empty((columns, rows), np.int64),
-            engine.empty(normals.shape, np.float64),
-        )
+        keys = engine.empty((columns, rows), np.int64)
+        copy = engine.empty(normals.shape, np.float64)
         engine.launch(draw_normals, (1, rows), seed, normals)
         engine.launch(key_latent, keys.shape, multiply(engine, normals, self._mixing), keys)
         engine.sort(keys)

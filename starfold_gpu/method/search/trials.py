@@ -86,9 +86,8 @@ class Trials:
         )
 
     def converge(self) -> None:
-        from starfold_gpu.method.search.proposals import (
-            Proposer,  # Optuna loads after the first fits
-        )
+        # Here, so that Optuna loads after the first fits.
+        from starfold_gpu.method.search.proposals import Proposer
 
         axes = self.design.broad_axes if self._objective.broad else self.design.axes
         proposer = Proposer(axes, self.design.methods, self._run.random_state)
@@ -151,10 +150,8 @@ class Trials:
         jobs = [ScoreJob(spec, plan, params) for params in trials.values() for plan in plans]
         with self._timing(trials):
             scores = self._run.executor.map(jobs, self._config.n_resamples * self._run.rows)
-        for (number, params), (own, *on_copy) in zip(
-            trials.items(), batched(scores, len(plans)), strict=True
-        ):
-            self._record(number, params, phase, own, *on_copy)
+        for number, (own, *on_copy) in zip(trials, batched(scores, len(plans)), strict=True):
+            self._record(number, trials[number], phase, own, *on_copy)
             if not own.error:
                 self._leading[number] = self._objective.value(own.leading)
 

@@ -42,10 +42,9 @@ def _normalised(agreement: float, *assigned: float) -> float:
     return agreement / min(assigned) if all(assigned) else float(not any(assigned))
 
 
-def compare_engines(cpu: Run, gpu: Run, params: Params, n_seeds: int) -> BackendAgreement:
-    (on_cpu, cpu_seconds), (on_gpu, gpu_seconds) = (
-        _timed_fits(c, params, n_seeds) for c in (cpu, gpu)
-    )
+def compare_engines(params: Params, n_seeds: int, cpu: Run, gpu: Run) -> BackendAgreement:
+    on_cpu, cpu_seconds = _timed_fits(cpu, params, n_seeds)
+    on_gpu, gpu_seconds = _timed_fits(gpu, params, n_seeds)
     labels = [np.array([fit.labels for fit in side]) for side in (on_cpu, on_gpu)]
     pairs = compare(cpu.engine, *labels)
     assigned = [tuple((side >= 0).mean(axis=1).tolist()) for side in labels]

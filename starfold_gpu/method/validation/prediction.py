@@ -45,10 +45,8 @@ class Predictor:
 
     def predict(self, matrix: np.ndarray) -> Prediction:
         missing = ~np.isfinite(matrix).all(axis=1)
-        labels, measures = (
-            np.full(len(matrix), NOISE, np.int32),
-            np.full((2, len(matrix)), np.nan, "f4"),
-        )
+        labels = np.full(len(matrix), NOISE, np.int32)
+        measures = np.full((2, len(matrix)), np.nan, np.float32)
         complete, chunk = np.flatnonzero(~missing), max(CHUNK, self._trees.size // ROWS_PER_QUERY)
 
         def work(firsts: Sequence[int]) -> Sequence[int]:
