@@ -219,7 +219,7 @@ def test_a_huge_gzip_is_refused_from_its_start(piece, words, tmp_path):
 
 def test_text_that_memory_cannot_hold_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(content, "free_host_bytes", lambda: 1000)
-    with pytest.raises(InputError, match=r"too much to read.*Parquet"):
+    with pytest.raises(InputError, match=r"memory to read.*Parquet"):
         read(tmp_path, "a,b\n" + "1,2\n" * 100)
 
 

@@ -14,10 +14,11 @@ _NUMBER = r"^[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+|d[-+]\d+)?|\d*\.\d*d\d+|inf
 _INTEGER = r"^[-+]?\d+$"
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d*)$"
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+_match_number = re.compile(_NUMBER).match
 
 
 def is_number(cell: str) -> bool:
-    return bool(re.match(_NUMBER, cell.lower().replace("\N{MINUS SIGN}", "-")))
+    return bool(_match_number(cell.lower().replace("\N{MINUS SIGN}", "-")))
 
 
 def is_word(cell: str) -> bool:

@@ -37,8 +37,9 @@ def head(path: Path) -> bytes:
 def check_memory(size: float, copies: int) -> None:
     if size * copies > (free := free_host_bytes()):
         raise InputError(
-            f"it holds about {size / 2**30:,.1f} GiB, too much to read in the {free / 2**30:,.1f} "
-            "GiB of free memory. Save the columns that you need as Parquet or plain FITS"
+            f"its {size / 2**30:,.1f} GiB would take about {size * copies / 2**30:,.1f} GiB of "
+            f"memory to read, and {free / 2**30:,.1f} are free. Save the columns that you need as "
+            "Parquet or plain FITS"
         )
 
 

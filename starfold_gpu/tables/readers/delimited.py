@@ -54,7 +54,7 @@ def _cut(rows: Any, header: Header, places: list[int]) -> list[Any]:
     whole = pa.LargeListArray.from_arrays([0, len(rows)], rows)
     body = pc.binary_join(whole, pa.scalar("\n", rows.type))[0].as_buffer()
     keys, longest = list(map(str, places)), pc.max(pc.binary_length(rows)).as_py()
-    return pyarrow.csv.read_csv(
+    table = pyarrow.csv.read_csv(
         pa.BufferReader(body),
         pyarrow.csv.ReadOptions(
             column_names=list(map(str, range(len(header.names)))),
@@ -64,7 +64,8 @@ def _cut(rows: Any, header: Header, places: list[int]) -> list[Any]:
         pyarrow.csv.ConvertOptions(
             include_columns=keys, column_types=dict.fromkeys(keys, pa.string())
         ),
-    ).columns
+    )
+    return table.combine_chunks().columns
 
 
 def _count_cells(rows: Any, separator: str) -> np.ndarray:

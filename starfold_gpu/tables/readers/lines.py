@@ -35,11 +35,12 @@ class Lines:
     @classmethod
     def of(cls, text: str) -> Self:
         texts = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
-        comments = np.flatnonzero(matching(texts, _COMMENT))
-        comments = comments[~matching(texts.take(comments), _SPREADSHEET_ERROR)]
-        skipped = matching(texts, _BLANK)
-        skipped[comments] = True
-        return cls(texts, np.flatnonzero(~skipped), comments)
+        skipped = matching(texts, f"{_BLANK}|{_COMMENT}")
+        comments = np.flatnonzero(skipped)
+        comments = comments[matching(texts.take(comments), _COMMENT)]
+        cells = matching(texts.take(comments), _SPREADSHEET_ERROR)
+        skipped[comments[cells]] = False
+        return cls(texts, np.flatnonzero(~skipped), comments[~cells])
 
     def between(self, start: int, stop: int) -> "Lines":
         filled, comments = (
@@ -138,7 +139,8 @@ def regular_rows(
     lines: Lines, indices: np.ndarray, separator: str, width: int
 ) -> tuple[Any, np.ndarray]:
     """Those lines as rows of strict CSV, and the index of each row's first line."""
-    rows = lines.texts.take(indices)
+    unbroken = len(indices) and indices[-1] - indices[0] == len(indices) - 1
+    rows = lines.texts.slice(indices[0], len(indices)) if unbroken else lines.texts.take(indices)
     odd = matching(rows, '"')
     if separator == SPACES:
         words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(rows))

@@ -66,13 +66,17 @@ def bare_unit(cell: str) -> str:
     return re.sub(r"^[\[(](.*)[\])]$", r"\1", cell).strip("-")
 
 
+def _is_numeric(column: Sequence[str]) -> bool:
+    others = [cell for cell in column if not is_number(cell)]
+    return len(column) - len(others) >= max(1, sum(map(is_word, others)))
+
+
 def _measure(sample: Sequence[str], separator: str) -> Shape:
     cut = [[cell.strip() for cell in split(text, separator)] for text in sample]
     counts = Counter(map(len, cut))
     width = max(counts, key=lambda own: (counts[own], own))
     columns = list(zip(*(cells for cells in cut if len(cells) == width), strict=True))
-    numbers = [sum(map(is_number, column)) for column in columns]
-    numeric = [i for i, n in enumerate(numbers) if n and n >= sum(map(is_word, columns[i]))]
+    numeric = [index for index, column in enumerate(columns) if _is_numeric(column)]
     quoted = all(text.startswith('"') for text in sample)
     return Shape(separator, width, numeric, trailing=not any(columns[-1]), row_names=quoted)
 
