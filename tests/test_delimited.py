@@ -174,6 +174,8 @@ def test_a_spreadsheets_gap_is_no_comment(tmp_path):
     [
         ("# two words\n# a b\n1 2\n3 4\n", "line 1 .* and line 2 .*--header", {"header": 2}),
         ("my stars\na b\n1 2\n3 4\n", "line 1 .* and line 2 .*--header", {"header": 2}),
+        ("x,y,z\n7,8,9\na,b\n1,2\n3,4\n", "line 2 .* above .* line 3", {"header": 3}),
+        ("7 8 9\n# a b\n1 2\n3 4\n", "line 1 .* above .* line 2", {"header": 2}),
         ("a b\n1,0 2\n3,0 4\n", "--separator", {"separator": " "}),
     ],
 )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from astropy.io.ascii.sextractor import SExtractorHeader
 
 from starfold_gpu.errors import InputError
-from starfold_gpu.tables.readers.cells import is_number
+from starfold_gpu.tables.readers.cells import is_number, is_word
 from starfold_gpu.tables.readers.lines import SPACES, Lines, Record, record_at, records, split
 from starfold_gpu.tables.readers.request import Request
 from starfold_gpu.tables.readers.shape import Shape, bare_unit, possible_shapes
@@ -95,9 +95,21 @@ def _on_own_line(lines: Lines, shape: Shape, record: Record) -> Header:
     return header
 
 
+def _check_titles(lines: Lines, separator: str, stop: int) -> None:
+    """Otherwise a short table above a long one would pass for its titles."""
+    for index in lines.filled[lines.filled < stop]:
+        cells = [cell.strip() for cell in split(lines[index], separator)]
+        if sum(map(is_number, cells)) > max(1, sum(map(is_word, cells))):
+            raise InputError(
+                f"{lines.show(index)} looks like a row, but stands above the names in "
+                f"{lines.name(stop)}. A file may hold one table. {_GIVE_THE_LINE}"
+            )
+
+
 def _found(lines: Lines, shape: Shape) -> Header:
     record = _first_record(lines, shape)
     if record and shape.are_names(record.cells):
+        _check_titles(lines, shape.separator, record.start)
         return _on_own_line(lines, shape, record)
     # Under commented names, a line that is mostly empty is a row and no title.
     top = records(lines, lines.filled[:TITLE_LINES], shape.separator, shape.width)
@@ -112,7 +124,9 @@ def _found(lines: Lines, shape: Shape) -> Header:
             f"--no-header (header=None). If {shape.separator!r} is not what separates the cells, "
             "give --separator (separator=)"
         )
-    return commented.popitem()[1]
+    index, header = commented.popitem()
+    _check_titles(lines, shape.separator, index)
+    return header
 
 
 def _given(lines: Lines, shape: Shape, index: int) -> Header:

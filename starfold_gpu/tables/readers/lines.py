@@ -154,6 +154,5 @@ def regular_rows(
         kept[record.start + 1 : record.stop] = False
         written.append(separator.join('"' + c.replace('"', '""') + '"' for c in record.cells))
     kept = kept[indices]
-    return pc.replace_with_mask(
-        rows.filter(kept), odd[kept], pa.array(written, rows.type)
-    ), indices[kept]
+    rows = pc.replace_with_mask(rows.filter(kept), odd[kept], pa.array(written, rows.type))
+    return rows, indices[kept]
