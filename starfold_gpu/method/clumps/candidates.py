@@ -1,0 +1,65 @@
+"""The table's high-scoring cores, and the choice among those that overlap."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.method.clumps.background import Background, Indexed, index_tables
+from starfold_gpu.method.clumps.ellipsoids import rows_of
+from starfold_gpu.method.clumps.growth import grow
+from starfold_gpu.method.clumps.score import LEAST_SCORE
+
+FEWEST_ROWS = 50  # that can be searched
+OUTSKIRTS, OUTSKIRTS_BEYOND = 1.5, 30  # a core of n rows and its outskirts have 1.5 n + 30
+MADE_OF = 0.7  # a core with this share of its rows in smaller ones is only their sum
+KNOT = 0.2  # a core with less than this share of another's rows is no rival to it
+
+
+class Candidate(NamedTuple):
+    score: float
+    rows: np.ndarray
+    with_outskirts: np.ndarray
+
+
+def find_candidates(engine: Engine, indexed: Indexed, background: Background) -> list[Candidate]:
+    found = []
+    for _, scores, sizes, on_device in grow(engine, indexed, background):
+        keys = engine.download(on_device)
+        for own in np.flatnonzero(scores >= LEAST_SCORE):
+            rows = rows_of(keys[own, : int(OUTSKIRTS * sizes[own]) + OUTSKIRTS_BEYOND])
+            found.append(Candidate(float(scores[own]), rows[: sizes[own]], rows))
+    return found
+
+
+def without_repeats(candidates: list[Candidate], rows: int) -> list[Candidate]:
+    """From the smallest up, a candidate replaces those within it if it outscores them together."""
+    owners, kept = np.full(rows, -1), dict[int, Candidate]()
+    for number, own in enumerate(sorted(candidates, key=lambda own: len(own.rows))):
+        shared = zip(*np.unique(owners[own.rows], return_counts=True), strict=True)
+        within = {i: kept[i] for i, count in shared if i in kept and 2 * count > len(kept[i].rows)}
+        held = sum(len(other.rows) for other in within.values())
+        only_a_sum = len(within) > 1 and held > MADE_OF * len(own.rows)
+        within = {i: other for i, other in within.items() if len(other.rows) > KNOT * len(own.rows)}
+        if own.score > sum(other.score for other in within.values()) and not only_a_sum:
+            for replaced in within:
+                del kept[replaced]
+            kept[number], owners[own.rows] = own, number
+    return sorted(kept.values(), key=lambda own: -own.score)
+
+
+def find_overshadowed(
+    engine: Engine, points: np.ndarray, background: Background, known: list[Candidate]
+) -> list[Candidate]:
+    """Search again without the known cores: one in a small clump's shell passes for its field."""
+    taken, near = np.zeros((2, len(points)), bool)
+    for own in without_repeats(known, len(points)):
+        taken[own.rows] = near[own.with_outskirts] = True
+    if len(rest := np.flatnonzero(~taken)) < FEWEST_ROWS:
+        return []
+    indexed = index_tables(engine, engine.upload(points[None, rest], np.float32))
+    return [
+        Candidate(score, rest[rows], rest[with_outskirts])
+        for score, rows, with_outskirts in find_candidates(engine, indexed, background)
+        if near[rest[rows]].mean() < 0.5  # or else it is what is left of a known one
+    ]

@@ -1,0 +1,161 @@
+"""The rows nearest to some centres, each in the metric of a covariance of its own."""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.language import (
+    F32,
+    F64,
+    I32,
+    I64,
+    LANES,
+    Lanes,
+    any_lane,
+    device_function,
+    each_lane,
+    f32,
+    first_lane,
+    fma,
+    i32,
+    i64,
+    in_lane,
+    kernel,
+    lane_numbers,
+    local,
+    round_up,
+    sqrt,
+)
+from starfold_gpu.fitting.neighbours.exact import _heap_insert
+from starfold_gpu.fitting.primitives.algebra import invert_cholesky
+from starfold_gpu.fitting.primitives.arithmetic import FAR, NO_KEY, make_key
+from starfold_gpu.fitting.primitives.kdtree import LEAF, Trees, advance, coordinate_at, node_at
+
+LEAST_VARIANCE = 1e-14  # float32 resolves no less, and squared distances stay finite
+MARGIN = 0.999  # so that rounding never lifts a box's distance above that of a row in it
+
+
+class Ellipsoids(NamedTuple):
+    tables: Annotated[I32, "ellipsoid"]  # the table of the batch that each lies in
+    centres: Annotated[F32, "ellipsoid axis"]
+    covariances: Annotated[F64, "ellipsoid axis axis"]
+
+
+class Metrics(NamedTuple):
+    whiteners: Annotated[F32, "ellipsoid axis axis"]  # upper triangular
+    precisions: Annotated[F32, "ellipsoid axis"]  # of each axis alone
+    slack: Annotated[F32, "ellipsoid"]  # at most 1 over the correlations' largest eigenvalue
+
+
+@kernel()
+def bound_metrics(_: int, own: int, ellipsoids: Ellipsoids, metrics: Metrics) -> None:
+    covariance, largest = ellipsoids.covariances[own], 1.0
+    for axis in range(covariance.shape[0]):
+        total = 0.0  # Gershgorin's bound
+        for other in range(covariance.shape[0]):
+            size = max(covariance[axis, other], -covariance[axis, other])
+            total += size / sqrt(covariance[axis, axis] * covariance[other, other])
+        largest = max(largest, total)
+        metrics.precisions[own, axis] = f32(MARGIN / covariance[axis, axis])
+    metrics.slack[own] = f32(1.0 / largest)
+
+
+@device_function
+def _least_distance(
+    trees: Trees, table: int, node: int, ellipsoids: Ellipsoids, metrics: Metrics, own: int
+) -> float:
+    """No more than the squared Mahalanobis distance of any point in a node's box."""
+    total, largest = f32(0), f32(0)
+    for axis in range(ellipsoids.centres.shape[1]):
+        centre = ellipsoids.centres[own, axis]
+        inside = max(trees.lower[table, node, axis], min(centre, trees.upper[table, node, axis]))
+        term = (centre - inside) * (centre - inside) * metrics.precisions[own, axis]
+        total, largest = total + term, max(largest, term)
+    return max(largest, total * metrics.slack[own])
+
+
+@device_function
+def _home(trees: Trees, table: int, ellipsoids: Ellipsoids, metrics: Metrics, own: int) -> int:
+    node = 1
+    while node < trees.leaves:
+        left = _least_distance(trees, table, 2 * node, ellipsoids, metrics, own)
+        right = _least_distance(trees, table, 2 * node + 1, ellipsoids, metrics, own)
+        node = 2 * node + i64(right < left)
+    return node - trees.leaves
+
+
+@device_function
+def _distances(
+    trees: Trees, table: int, first: int, ellipsoids: Ellipsoids, metrics: Metrics, own: int
+) -> Lanes:
+    total, points = each_lane(f32(0)), trees.points[table]
+    for column in range(ellipsoids.centres.shape[1]):
+        whitened = each_lane(f32(0))
+        for axis in range(column + 1):
+            offset = coordinate_at(points, first, axis) - ellipsoids.centres[own, axis]
+            whitened = fma(offset, metrics.whiteners[own, axis, column], whitened)
+        total = fma(whitened, whitened, total)
+    return total
+
+
+@kernel(lanes=LEAF)
+def collect_in_ellipsoids(
+    _: int,
+    first: int,
+    trees: Trees,
+    ellipsoids: Ellipsoids,
+    metrics: Metrics,
+    heaps: Annotated[I64, "ellipsoid rank"],
+) -> None:
+    """The lanes' ellipsoids walk one after another. At a leaf, the lanes are its points."""
+    vacant = local(LANES, heaps.shape[1])
+    for lane in range(min(i64(LANES), heaps.shape[0] - first)):
+        own = first + lane
+        table = min(i64(ellipsoids.tables[own]), trees.rows.shape[0] - 1)  # a lone tree serves all
+        home, radius, passed, height = _home(trees, table, ellipsoids, metrics, own), f32(FAR), 0, 0
+        while passed < trees.leaves:
+            node = node_at(trees, home, passed, height)
+            wanted = _least_distance(trees, table, node, ellipsoids, metrics, own) <= radius
+            if wanted and height == 0:
+                start = (node - trees.leaves) * LEAF
+                for place in range(start, start + LEAF, LANES):
+                    distances = _distances(trees, table, place, ellipsoids, metrics, own)
+                    near = (distances <= radius) & (lane_numbers() < i32(trees.size - place))
+                    while any_lane(near):
+                        member = first_lane(near)
+                        near = near & (lane_numbers() != i32(member))
+                        row = trees.rows[table, place + member]
+                        key = make_key(in_lane(distances, member), row)
+                        radius = _heap_insert(heaps[own], key, vacant, lane)
+            passed, height = advance(passed, height, wanted)
+
+
+def find_metrics(engine: Engine, ellipsoids: Ellipsoids) -> Metrics:
+    shape = count, axes, _ = ellipsoids.covariances.shape
+    metrics = Metrics(*(engine.empty(own, np.float32) for own in (shape, (count, axes), (count,))))
+    bases = engine.full(shape, 0, np.float64)
+    engine.launch(invert_cholesky, (count, 1), ellipsoids.covariances, bases, metrics.whiteners)
+    engine.launch(bound_metrics, (1, count), ellipsoids, metrics)
+    return metrics
+
+
+def nearest_rows(
+    engine: Engine, trees: Trees, ellipsoids: Ellipsoids, metrics: Metrics, most: int
+) -> Any:
+    """Ascending keys (ellipsoid, rank) of squared Mahalanobis distance and row."""
+    count = ellipsoids.tables.shape[0]
+    keys = engine.full((count, min(most, trees.size)), NO_KEY, np.int64)
+    grid = 1, round_up(count, LEAF)
+    engine.launch(collect_in_ellipsoids, grid, trees, ellipsoids, metrics, keys)
+    engine.sort(keys)
+    return keys
+
+
+def rows_of(keys: np.ndarray) -> np.ndarray:
+    return keys & 0xFFFFFFFF
+
+
+def distances_of(keys: np.ndarray) -> np.ndarray:
+    """Squared."""
+    return (keys >> 32).astype(np.int32).view(np.float32).astype(np.float64)

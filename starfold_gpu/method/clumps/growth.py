@@ -1,0 +1,212 @@
+"""The search: an ellipsoid starts at each peak over the background, and grows while it promises."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.language import (
+    F32,
+    F64,
+    I32,
+    I64,
+    Array,
+    atomic_min,
+    device_function,
+    f32,
+    f64,
+    i32,
+    i64,
+    kernel,
+)
+from starfold_gpu.fitting.primitives.arithmetic import NO_KEY, key_row, make_key
+from starfold_gpu.method.clumps.background import Background, Indexed
+from starfold_gpu.method.clumps.ellipsoids import (
+    LEAST_VARIANCE,
+    Ellipsoids,
+    Metrics,
+    find_metrics,
+    nearest_rows,
+)
+from starfold_gpu.method.clumps.peaks import find_peaks
+from starfold_gpu.method.clumps.score import Lists, Scores, score_cores
+
+FIRST_SIZE = 8  # rows that an ellipsoid is first fitted to; each round adds half
+LISTED_PER_ROW, LISTED_BEYOND = 8, 24  # the nearest rows that one fitted to n looks at: 8 n + 24
+LEAST_PROMISE = 4.0
+OWN_SHARE = 0.3  # of its rows, that an ellipsoid must keep from more promising ones
+# A clump that is most of a table shapes the copies too, and promises nothing. So the ellipsoid at
+# the densest row grows to this size regardless.
+ALWAYS_TO = 1000
+# In rows for each axis: the pull of a fit towards no correlations, and towards the last shape.
+UNCORRELATED, UNCHANGED = 6.0, 0.5
+
+
+class Round(NamedTuple):
+    """The ellipsoids of one size. `rows` stays on the device."""
+
+    tables: np.ndarray
+    scores: np.ndarray
+    sizes: np.ndarray
+    rows: Any
+
+
+@kernel()
+def start_ellipsoids(
+    _: int,
+    own: int,
+    points: Annotated[F32, "table row axis"],
+    neighbours: Annotated[I64, "table row rank"],
+    starts: Annotated[I32, "ellipsoid"],
+    balls: Ellipsoids,
+    keys: Annotated[I64, "ellipsoid fitted"],
+) -> None:
+    table, start = balls.tables[own], starts[own]
+    keys[own, 0] = start
+    for rank in range(1, keys.shape[1]):
+        keys[own, rank] = neighbours[table, start, rank - 1]
+    for axis in range(points.shape[2]):
+        balls.centres[own, axis] = points[table, start, axis]
+        balls.covariances[own, axis, axis] = 1.0
+
+
+class Earlier(NamedTuple):
+    """The last round's shapes and lists, and which of them go on."""
+
+    shapes: Annotated[F64, "earlier axis axis"]
+    whiteners: Annotated[F32, "earlier axis axis"]
+    keys: Annotated[I64, "earlier rank"]
+    kept: Annotated[I32, "ellipsoid"]
+
+
+@device_function
+def _take_moments(points: Array, keys: Array, size: int, centre: Array, covariance: Array) -> None:
+    for axis in range(points.shape[1]):
+        total = 0.0
+        for rank in range(size):
+            total += f64(points[key_row(keys[rank]), axis])
+        centre[axis] = f32(total / f64(size))
+        for other in range(axis + 1):
+            total = 0.0
+            for rank in range(size):
+                point = points[key_row(keys[rank])]
+                total += f64(point[axis] - centre[axis]) * f64(point[other] - centre[other])
+            covariance[axis, other] = total / f64(size - 1)
+            covariance[other, axis] = total / f64(size - 1)
+
+
+@kernel()
+def fit_ellipsoids(
+    _: int,
+    own: int,
+    points: Annotated[F32, "table row axis"],
+    earlier: Earlier,
+    size: int,
+    ellipsoids: Ellipsoids,
+) -> None:
+    """The mean and covariance of the nearest rows, held back from fitting their noise."""
+    last, covariance = earlier.kept[own], ellipsoids.covariances[own]
+    table, whitener = points[ellipsoids.tables[own]], earlier.whiteners[last]
+    axes = table.shape[1]
+    _take_moments(table, earlier.keys[last], size, ellipsoids.centres[own], covariance)
+    growth = 0.0  # the mean variance, in the last metric
+    for column in range(axes):
+        for axis in range(column + 1):
+            for other in range(column + 1):
+                weight = f64(whitener[axis, column]) * f64(whitener[other, column])
+                growth += weight * covariance[axis, other] / f64(axes)
+    correlated = f64(size) / (f64(size) + UNCORRELATED * f64(axes))
+    changed = f64(size) / (f64(size) + UNCHANGED * f64(axes))
+    for axis in range(axes):
+        for other in range(axes):
+            fitted = covariance[axis, other] * (1.0 if axis == other else correlated)
+            held = growth * earlier.shapes[last, axis, other]
+            covariance[axis, other] = changed * fitted + (1.0 - changed) * held
+        covariance[axis, axis] += LEAST_VARIANCE
+
+
+class Claims(NamedTuple):
+    """Each row goes to the most promising ellipsoid that was fitted to it."""
+
+    tables: Annotated[I32, "ellipsoid"]
+    keys: Annotated[I64, "ellipsoid rank"]
+    promise: Annotated[F32, "ellipsoid"]
+    owners: Annotated[I64, "table row"]
+    size: int
+
+
+@kernel()
+def claim_rows(_: int, own: int, claims: Claims) -> None:
+    owners = claims.owners[claims.tables[own]]
+    claim = make_key(f32(1) / (f32(1) + claims.promise[own]), own)
+    for rank in range(claims.size):
+        atomic_min(owners, key_row(claims.keys[own, rank]), claim)
+
+
+@kernel()
+def count_claims(_: int, own: int, claims: Claims, counts: Annotated[I32, "ellipsoid"]) -> None:
+    owners, count = claims.owners[claims.tables[own]], 0
+    for rank in range(claims.size):
+        count += i64(key_row(owners[key_row(claims.keys[own, rank])]) == own)
+    counts[own] = i32(count)
+
+
+def _blank(engine: Engine, tables: np.ndarray, axes: int) -> Ellipsoids:
+    centres = engine.empty((len(tables), axes), np.float32)
+    covariances = engine.full((len(tables), axes, axes), 0, np.float64)
+    return Ellipsoids(engine.upload(tables, np.int32), centres, covariances)
+
+
+def _score(
+    engine: Engine,
+    indexed: Indexed,
+    background: Background,
+    ellipsoids: Ellipsoids,
+    metrics: Metrics,
+    size: int,
+) -> tuple[Any, Scores]:
+    (count, axes), listed = ellipsoids.centres.shape, LISTED_PER_ROW * size + LISTED_BEYOND
+    rows = nearest_rows(engine, indexed.trees, ellipsoids, metrics, listed)
+    lists = Lists(rows, nearest_rows(engine, background.trees, ellipsoids, metrics, listed))
+    scores = Scores(*(engine.empty((count,), own) for own in (np.float64, np.int32, np.float32)))
+    engine.launch(
+        score_cores, (1, count), lists, ellipsoids.tables, indexed.spacings, axes, size, scores
+    )
+    return rows, scores
+
+
+def _own_shares(engine: Engine, claims: Claims) -> np.ndarray:
+    counts = engine.empty(claims.tables.shape, np.int32)
+    engine.launch(claim_rows, (1, counts.shape[0]), claims)
+    engine.launch(count_claims, (1, counts.shape[0]), claims, counts)
+    return engine.download(counts) / claims.size
+
+
+def grow(engine: Engine, indexed: Indexed, background: Background) -> Iterator[Round]:
+    """Search a batch of tables, each as if it were alone."""
+    points, (_, rows, axes) = indexed.points, indexed.points.shape
+    tables, starts, densest = find_peaks(engine, indexed, background)
+    ellipsoids, keys = (
+        _blank(engine, tables, axes),
+        engine.empty((len(tables), FIRST_SIZE), np.int64),
+    )
+    first = indexed.neighbours, engine.upload(starts, np.int32), ellipsoids, keys
+    engine.launch(start_ellipsoids, (1, len(tables)), points, *first)
+    metrics, owners = find_metrics(engine, ellipsoids), engine.empty(points.shape[:2], np.int64)
+    kept, size = np.arange(len(tables)), FIRST_SIZE
+    while len(kept) and size < rows:
+        earlier = Earlier(
+            ellipsoids.covariances, metrics.whiteners, keys, engine.upload(kept, np.int32)
+        )
+        tables, densest, grid = tables[kept], densest[kept], (1, len(kept))
+        ellipsoids = _blank(engine, tables, axes)
+        engine.launch(fit_ellipsoids, grid, points, earlier, size, ellipsoids)
+        metrics = find_metrics(engine, ellipsoids)
+        keys, scores = _score(engine, indexed, background, ellipsoids, metrics, size)
+        score, sizes, promise = map(engine.download, scores)
+        yield Round(tables, score, sizes, keys)
+        owners.fill(NO_KEY)
+        shares = _own_shares(engine, Claims(ellipsoids.tables, keys, scores.promise, owners, size))
+        goes_on = (promise > LEAST_PROMISE) & (shares > OWN_SHARE)
+        kept, size = np.flatnonzero(goes_on | (densest & (size < ALWAYS_TO))), 3 * size // 2

@@ -1,0 +1,181 @@
+"""How far the rows in an ellipsoid exceed what a smooth field would put there.
+
+An ellipsoid's nearest rows are its *core*, and the next ones its *shell*. Each guess at the core's
+field rows fails somewhere, so the score takes the highest: that of a uniform field, of the copies,
+and of the rows' own spacings. docs/clumps.md has the reasons.
+"""
+
+from typing import Annotated, NamedTuple
+
+from starfold_gpu.engines.language import (
+    F32,
+    F64,
+    I32,
+    I64,
+    Array,
+    device_function,
+    f32,
+    f64,
+    kernel,
+    sqrt,
+)
+from starfold_gpu.fitting.primitives.arithmetic import (
+    decay,
+    first_at_least,
+    key_row,
+    key_value,
+    log,
+    make_key,
+)
+from starfold_gpu.method.clumps.background import COPIES, TINY, Spacings
+
+LEAST_SCORE = 7.0  # that is worth testing against copies; most of them reach less
+SMALLEST_CORE = 5
+SMALLEST_SHELL = 10
+SHELL_PER_ROW, SHELL_BEYOND = 3, 40  # a core and its shell have 3 n + 40 rows
+CORES = 12  # sizes tried in each ellipsoid
+LEAST_CONTRAST = 2.0  # a score counts only what exceeds this many times the field
+FEWEST_COUNTED = 6  # background rows; nearer in, their number is taken to go with the volume
+# The evidence of an edge that a core needs: little where the copies fit its shell, and up to more
+# than chance ever gives where they do not.
+LEAST_EDGE, EDGE_PER_MISFIT, MOST_EDGE = 2.5, 3.0, 13.0
+# An edge is a score by itself, less what comes of fitting the ellipsoid to the same rows.
+OVERFIT, OVERFIT_PER_AXIS = 4.0, 2.0
+
+
+class Lists(NamedTuple):
+    """Each ellipsoid's nearest rows, in its own table and in the background."""
+
+    rows: Annotated[I64, "ellipsoid rank"]
+    background: Annotated[I64, "ellipsoid background_rank"]
+
+
+class Scores(NamedTuple):
+    """Of each ellipsoid's best core."""
+
+    score: Annotated[F64, "ellipsoid"]
+    size: Annotated[I32, "ellipsoid"]
+    promise: Annotated[F32, "ellipsoid"]  # the excess over the copies alone, at any size
+
+
+@device_function
+def _radius(keys: Array, count: int) -> float:
+    """Squared, that holds `count` rows."""
+    return f64(key_value(keys[count - 1])) + TINY
+
+
+@device_function
+def _within(keys: Array, radius: float) -> int:
+    return first_at_least(keys, make_key(f32(radius), 0x7FFFFFFF))
+
+
+@device_function
+def _volume_share(inner: float, outer: float, axes: int) -> float:
+    return f64(decay(f32(0.5 * f64(axes) * max(log(outer) - log(inner), 0.0))))
+
+
+@device_function
+def _expected(background: Array, radius: float, axes: int) -> float:
+    """The rows that a copy has within a radius."""
+    nearest = FEWEST_COUNTED * _volume_share(radius, _radius(background, FEWEST_COUNTED), axes)
+    count = f64(_within(background, radius))
+    return (count if count >= FEWEST_COUNTED else nearest) / COPIES
+
+
+@device_function
+def _excess(count: float, expected: float) -> float:
+    """Poisson's log likelihood ratio, if the count is the larger."""
+    if count <= expected:
+        return 0.0
+    return count * (log(count) - log(expected + TINY)) - count + expected
+
+
+@device_function
+def _binomial(some: float, of: float) -> float:
+    """The greatest log likelihood, for 0 < some <= of."""
+    return some * log(some / of) + (of - some) * log((of - some) / of + TINY)
+
+
+@device_function
+def _edge(keys: Array, core: int, outer: int) -> float:
+    """The log likelihood ratio that the count of rows grows faster far out than just past the core.
+
+    A smooth peak, a heavy tail or a sheet makes it grow as a steady or falling power of the radius.
+    """
+    halfway = sqrt(_radius(keys, core) * _radius(keys, outer))
+    first, last = f64(core), f64(outer)
+    middle = f64(max(core, min(_within(keys, halfway), outer - 1)))
+    if first * last <= middle * middle:
+        return 0.0
+    together = _binomial(first + middle, middle + last)
+    return _binomial(first, middle) + _binomial(middle, last) - together
+
+
+@device_function
+def _field_and_misfit(
+    keys: Array, background: Array, core: int, end: int, axes: int
+) -> tuple[float, float]:
+    """The core's field rows, from the shell's; and the shell's rows over those of a copy."""
+    inner = _radius(keys, core)
+    outer = min(_radius(keys, end), _radius(background, background.shape[0]))
+    shell, copied = _within(keys, outer) - core, _expected(background, inner, axes)
+    if 5 * shell < core:  # too little is left to judge by
+        return f64(core), 1.0
+    misfit = f64(shell + 1) / (max(_expected(background, outer, axes) - copied, 0.0) + 1.0)
+    share = _volume_share(inner, outer, axes)
+    return max(copied * misfit, f64(shell + 1) * share / (1.0 - share + TINY)), misfit
+
+
+@device_function
+def _sum(values: Array, keys: Array, start: int, stop: int) -> float:
+    total = 0.0
+    for rank in range(start, stop):
+        total += f64(values[key_row(keys[rank])])
+    return total
+
+
+@kernel()
+def score_cores(
+    _: int,
+    own: int,
+    lists: Lists,
+    tables: Annotated[I32, "ellipsoid"],
+    spacings: Spacings,
+    axes: int,
+    fitted: int,
+    scores: Scores,
+) -> None:
+    """Try cores of 0.6 to 1.7 times the rows that the ellipsoid was fitted to."""
+    keys, background = lists.rows[own], lists.background[own]
+    widths, flatness = spacings.widths[tables[own]], spacings.flatness[tables[own]]
+    listed, smallest = keys.shape[0], max(3 * fitted // 5, SMALLEST_CORE)
+    largest = min(17 * fitted // 10, listed - SMALLEST_SHELL)
+    best, best_core, promise = 0.0, 0, 0.0
+    core, end, core_width, shell_width, shell_flatness = 0, 0, 0.0, 0.0, 0.0
+    for trial in range(CORES):
+        larger = smallest + (largest - smallest) * trial // (CORES - 1)
+        if larger > core and larger <= largest:
+            further = min(SHELL_PER_ROW * larger + SHELL_BEYOND, listed)
+            moved = _sum(widths, keys, core, larger)
+            core_width += moved
+            shell_width += _sum(widths, keys, end, further) - moved
+            shell_flatness += _sum(flatness, keys, end, further) - _sum(
+                flatness, keys, core, larger
+            )
+            core, end, count = larger, further, f64(larger)
+            closer = max(shell_width / f64(end - core) - core_width / count, 0.0)
+            dimension = min(f64(end - core) / (max(shell_flatness, TINY)), f64(axes))
+            by_spacing = count * f64(decay(f32(dimension * closer)))
+            field, misfit = _field_and_misfit(keys, background, core, end, axes)
+            edge = max(_edge(keys, core, listed), _edge(keys, core, (core + listed) >> 1))
+            score = edge - OVERFIT - OVERFIT_PER_AXIS * f64(axes)
+            needed = min(LEAST_EDGE + EDGE_PER_MISFIT * log(max(misfit, 1.0)), MOST_EDGE)
+            if edge >= needed and count >= LEAST_CONTRAST * by_spacing:
+                score = max(score, _excess(count, max(LEAST_CONTRAST * field, by_spacing)))
+            if score > best:
+                best, best_core = score, core
+            copied = _expected(background, _radius(keys, core), axes)
+            promise = max(promise, _excess(count, LEAST_CONTRAST * copied))
+    scores.score[own] = best
+    scores.size[own] = best_core
+    scores.promise[own] = f32(promise)

@@ -1,0 +1,169 @@
+"""The clump search's parts, each against a plain computation or a known answer."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+from starfold_gpu.fitting.primitives.kdtree import build_trees
+from starfold_gpu.method.clumps.background import Background, Scaled, index_tables, scale_table
+from starfold_gpu.method.clumps.candidates import Candidate, without_repeats
+from starfold_gpu.method.clumps.ellipsoids import (
+    Ellipsoids,
+    distances_of,
+    find_metrics,
+    nearest_rows,
+    rows_of,
+)
+from starfold_gpu.method.clumps.growth import grow
+from starfold_gpu.method.clumps.measurements import Measurements
+from starfold_gpu.method.clumps.members import Members, measure
+from starfold_gpu.method.clumps.profiles import Gaussian, field_density, residuals
+from starfold_gpu.method.clumps.score import Lists, Scores, score_cores
+from starfold_gpu.method.clumps.shapes import halves
+
+
+def covariances(random, count, axes):
+    roots = random.normal(size=(count, axes, axes)) * random.lognormal(0, 1, (count, axes, 1))
+    return roots @ roots.mT + 0.01 * np.eye(axes)
+
+
+@pytest.mark.parametrize(("axes", "most"), [(2, 7), (5, 60), (9, 1000)])
+def test_nearest_rows_are_scipys(engine, axes, most):
+    random = np.random.default_rng(axes)
+    points = random.normal(size=(2, 333, axes)).astype("f4")
+    tables, shapes = random.integers(2, size=19), covariances(random, 19, axes)
+    centres = random.normal(size=(19, axes)).astype("f4")
+    ellipsoids = Ellipsoids(*map(engine.upload, (tables, centres, shapes), ("i4", "f4", "f8")))
+    trees = build_trees(engine, engine.upload(points, "f4"))
+    keys = nearest_rows(engine, trees, ellipsoids, find_metrics(engine, ellipsoids), most)
+    for own, table, centre, shape in zip(
+        engine.download(keys), tables, centres, shapes, strict=True
+    ):
+        squares = cdist([centre], points[table], "mahalanobis", VI=np.linalg.inv(shape))[0] ** 2
+        assert set(rows_of(own)) == set(np.argsort(squares)[:most])
+        np.testing.assert_allclose(distances_of(own), np.sort(squares)[:most], rtol=1e-4)
+
+
+@pytest.mark.parametrize("dimension", [1, 2, 3])
+def test_spacings_tell_the_dimension_of_a_sheet(cpu, dimension):
+    random = np.random.default_rng(0)
+    sheet = (
+        random.random((1, 4000, dimension))
+        @ np.linalg.qr(random.normal(size=(5, 3)))[0].T[:dimension]
+    )
+    flatness = index_tables(cpu, cpu.upload(sheet, "f4")).spacings.flatness
+    assert 1 / flatness.mean() == pytest.approx(dimension, rel=0.07)
+
+
+def score_of(cpu, squares, copied, widths, fitted):
+    """Of one ellipsoid in two dimensions, whose rows lie at these squared distances."""
+    keys = [
+        np.float32(own).view("i4").astype("i8") << 32 | np.arange(len(own))
+        for own in (squares, copied)
+    ]
+    spacings = np.float32([widths]), np.full((1, len(squares)), 0.5, "f4")
+    scores = Scores(np.zeros(1), np.zeros(1, "i4"), np.zeros(1, "f4"))
+    lists = Lists(keys[0][None], keys[1][None])
+    cpu.launch(score_cores, (1, 1), lists, np.zeros(1, "i4"), spacings, 2, fitted, scores)
+    return scores.score[0], scores.size[0]
+
+
+def test_a_score_is_poissons_ratio_against_twice_the_field(cpu):
+    """One field row to a unit of squared radius, and 48 more within the first 3."""
+    squares = np.r_[np.linspace(0.1, 3.2, 51), np.arange(4, 300)]
+    widths = np.where(np.arange(len(squares)) < 51, -5, 0)
+    score, size = score_of(cpu, squares, np.arange(1, 900) / 3, widths, 30)
+    field = 3.2
+    assert size == 51
+    assert score == pytest.approx(
+        stats.poisson.logpmf(51, 51) - stats.poisson.logpmf(51, 2 * field), rel=0.01
+    )
+
+
+@pytest.mark.parametrize("power", [0.2, 0.5, 1])
+def test_a_cusp_has_no_edge_and_so_no_score(cpu, power):
+    squares = np.arange(1, 300) ** (1 / power)
+    copied = np.linspace(1, 900, 900) / 900 * squares[-1]
+    assert score_of(cpu, squares, copied, np.log(squares) / 2, 30)[0] < 0.1
+
+
+def test_a_batch_searches_each_table_as_if_alone(cpu):
+    points = np.random.default_rng(0).normal(size=(3, 700, 3))
+    points[1, :40] *= 0.05
+    background = Background(cpu, points[0], [0, 1, 2])
+
+    def scores(tables, own):
+        rounds = grow(cpu, index_tables(cpu, cpu.upload(tables, "f4")), background)
+        return np.concatenate([found.scores[found.tables == own] for found in rounds])
+
+    for table in range(3):
+        assert np.array_equal(scores(points, table), scores(points[[table]], 0))
+    assert scores(points, 1).max() > 5 * scores(points, 0).max()
+
+
+def test_only_tied_values_are_spread_and_within_their_cells():
+    random = np.random.default_rng(0)
+    x = np.c_[random.normal(50, 3, 500), np.full(500, 7.0), random.integers(5, size=500) / 4]
+    points, columns, origins, units = scale_table(x, 0)
+    back = points * units + origins
+    assert columns.tolist() == [0, 2] and len(np.unique(points[:, 1])) == 500
+    np.testing.assert_allclose(back[:, 0], x[:, 0])
+    assert np.array_equal(np.round(4 * back[:, 1]) / 4, x[:, 2])
+
+
+@pytest.mark.parametrize(
+    ("cores", "kept"),
+    [
+        ([(10, 0, 20), (30, 0, 40), (25, 0, 60)], [30]),
+        ([(30, 0, 20), (20, 20, 40), (90, 0, 45)], [30, 20]),  # two clumps, and their sum
+        ([(10, 0, 30), (12, 30, 60), (50, 0, 100)], [50]),  # two stretches of a stream
+        ([(10, 0, 10), (50, 0, 200)], [50, 10]),  # a knot in a broad clump
+    ],
+)
+def test_the_choice_among_overlapping_cores(cores, kept):
+    candidates = [Candidate(score, np.arange(*span), np.arange(*span)) for score, *span in cores]
+    assert [own.score for own in without_repeats(candidates, 200)] == kept
+
+
+def test_densities_with_errors_are_scipys():
+    random = np.random.default_rng(0)
+    points, (scatter, *errors) = random.normal(size=(6, 3)), covariances(random, 7, 3)
+    expected = [
+        stats.multivariate_normal.logpdf(p, np.ones(3), scatter + e)
+        for p, e in zip(points, errors, strict=True)
+    ]
+    found = residuals(Gaussian(np.ones(3), scatter), points, np.array(errors)).log_density
+    np.testing.assert_allclose(found, expected)
+
+
+def test_the_field_is_right_on_the_flank_of_a_peak():
+    field = stats.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], seed=0)
+    points, taper = field.rvs(50_000), Gaussian(np.array([1, 0.2]), 0.25 * np.eye(2))
+    squares = 4 * np.square(points - taper.centre).sum(axis=1)
+    points, squares = points[squares < 25], squares[squares < 25]
+    found = field_density(points, np.ones(len(points)), taper, squares)
+    np.testing.assert_allclose(
+        found[squares < 4], 50_000 * field.pdf(points[squares < 4]), rtol=0.1
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_pair_splits_and_a_gaussian_does_not(seed):
+    points, weights = np.random.default_rng(seed).normal(size=(120, 4)), np.ones(120)
+    assert halves(points, weights) == []
+    points[:40] += 3.5
+    smaller = min(halves(points, weights), key=np.sum)
+    assert np.array_equal(smaller > 0.5, np.arange(120) < 40)
+
+
+def test_centres_and_spreads_are_off_by_about_their_errors():
+    random, spread, pulls = np.random.default_rng(0), np.array([2, 4]), []
+    for _ in range(100):
+        errors = random.uniform(1, 5, (200, 2))
+        points = random.normal(random.normal(0, spread, (200, 2)), errors)
+        table = Measurements(Scaled(points, np.arange(2), np.zeros(2), np.ones(2)), errors)
+        own = measure(Members(np.arange(200), np.ones(200)), table)
+        pulls.append([own.centre / own.centre_error, (own.spread - spread) / own.spread_error])
+    np.testing.assert_allclose(np.mean(pulls, axis=0), 0, atol=0.4)
+    np.testing.assert_allclose(np.std(pulls, axis=0), 1, atol=0.25)
