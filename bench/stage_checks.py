@@ -18,6 +18,8 @@ from starfold_gpu.fitting.primitives.kdtree import build_trees
 from starfold_gpu.fitting.primitives.scaling import SCALINGS, fit_scalers, scale, subsets_of
 from starfold_gpu.fitting.umap.fuzzy import smooth_knn_dist
 from starfold_gpu.fitting.umap.layout import lay_out
+from starfold_gpu.method.clumps.background import Background, index_tables
+from starfold_gpu.method.clumps.growth import grow
 from starfold_gpu.method.ensemble.consensus_check import check_consensus
 from starfold_gpu.method.ensemble.support import (
     count_overlaps,
@@ -135,12 +137,23 @@ def prediction(engine):
     return [Predictor(engine, X, CLASSES, "robust").predict(X[:67] + 0.5)]
 
 
+def clumps(engine):
+    points = X[:, :3] * np.where(np.arange(ROWS) < 29, 0.1, 1)[:, None]
+    background = Background(engine, points, [0, 1, 2])
+    indexed = index_tables(engine, engine.upload([points, X[:, 3:6]], "f4"))
+    return [
+        *indexed.spacings,
+        *(own for found in grow(engine, indexed, background) for own in found),
+    ]
+
+
 # In the order of the method, so that the first to fail is the cause.
 CHECKS = {
     stage.__name__: stage
     for stage in (
         *(launching, copies, scaling, tree, neighbours, approximate_neighbours, start),
         *(fuzzy_weights, layout, spanning_tree, fits, scores, support, consensus, prediction),
+        clumps,
     )
 }
 
