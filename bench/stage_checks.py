@@ -20,6 +20,8 @@ from starfold_gpu.fitting.umap.fuzzy import smooth_knn_dist
 from starfold_gpu.fitting.umap.layout import lay_out
 from starfold_gpu.method.clumps.background import Background, index_tables
 from starfold_gpu.method.clumps.growth import grow
+from starfold_gpu.method.consensus.consensus import reduce_fits
+from starfold_gpu.method.consensus.neighbourhoods import neighbour_shares
 from starfold_gpu.method.ensemble.consensus_check import check_consensus
 from starfold_gpu.method.ensemble.support import (
     count_overlaps,
@@ -30,6 +32,7 @@ from starfold_gpu.method.nulls.copies import FAMILIES
 from starfold_gpu.method.nulls.recipes import Copy, Sample, Tables
 from starfold_gpu.method.scoring.plans import make_plan
 from starfold_gpu.method.scoring.scorer import score_labels
+from starfold_gpu.method.scoring.vote import label_every_row
 from starfold_gpu.method.validation.prediction import Predictor
 
 ROWS = 131
@@ -66,7 +69,8 @@ def copies(engine):
 
 
 def scaling(engine):
-    subsets = _subsets(engine)
+    peaked = X + 100 * np.outer(CLASSES == 1, np.arange(X.shape[1]) % 2)
+    subsets = subsets_of(engine, engine.upload(peaked[None], "f8"), PLAN.indices)
     return [scale(engine, subsets, fit_scalers(engine, subsets, kind)) for kind in SCALINGS]
 
 
@@ -133,6 +137,19 @@ def consensus(engine):
     return [check_consensus(engine, Config(), CLASSES, WORLDS, Params(), 0)]
 
 
+def extension(engine):
+    held_out = [np.delete(np.arange(ROWS), rows) for rows in PLAN.indices]
+    prepared = prepare(engine, _subsets(engine), SPEC, engine.upload(held_out, "i4"))
+    return [label_every_row(engine, prepared, [1, 0], CLASSES[np.array(PLAN.indices[::-1])])]
+
+
+def groups(engine):
+    fits = np.where(WORLDS == 3, WORLDS, 2 * CLASSES + (X[:, 0] > np.median(X[:, 0])))
+    table = engine.upload(X[None], "f8")
+    found = reduce_fits(engine, table, np.arange(ROWS), "peaks", np.vstack([fits] + [fits[:1]] * 9))
+    return [found, neighbour_shares(engine, table, "auto", found.parts)]
+
+
 def prediction(engine):
     return [Predictor(engine, X, CLASSES, "robust").predict(X[:67] + 0.5)]
 
@@ -153,7 +170,7 @@ CHECKS = {
     for stage in (
         *(launching, copies, scaling, tree, neighbours, approximate_neighbours, start),
         *(fuzzy_weights, layout, spanning_tree, fits, scores, support, consensus, prediction),
-        clumps,
+        *(extension, groups, clumps),
     )
 }
 

@@ -14,6 +14,7 @@ from starfold_gpu.results.findings import concluded
 from starfold_gpu.results.result import Result
 
 COLUMN_KINDS = ("normal", "skewed", "heavy", "rounded", "repeated")
+SMOOTH_KINDS = ("cube", "banana", "cut", "t copula")
 SHAPES = ("random",) * 5 + ("axis", "axis", "grid", "moons", "rings")
 
 
@@ -32,6 +33,23 @@ def structureless(seed: int, rows: int = 300) -> np.ndarray:
     if kind == "repeated":
         return latent[generator.permutation(rows) % (rows // generator.integers(2, 7))]
     return latent
+
+
+def smooth(seed: int, rows: int = 300) -> np.ndarray:
+    """One group that no Gaussian copula describes. The seed picks among `SMOOTH_KINDS`."""
+    generator, kind = np.random.default_rng([9, seed]), SMOOTH_KINDS[seed % len(SMOOTH_KINDS)]
+    columns = generator.integers(2, 9)
+    if kind == "cube":
+        return generator.random((rows, columns))
+    z = generator.normal(size=(8 * rows, columns))
+    if kind == "banana":
+        z[:, 1] = 0.5 * z[:, 1] + generator.uniform(0.5, 1.2) * z[:, 0] ** 2
+        return z[:rows]
+    if kind == "cut":
+        return z[(z[:, 0] + z[:, 1] < 0.3) & (z[:, -1] > -1)][:rows]
+    mixing = np.eye(columns) + 0.5 * generator.normal(size=(columns, columns))
+    latent = z[:rows] @ (mixing / np.linalg.norm(mixing, axis=0))
+    return stats.norm.ppf(stats.t.cdf(latent / np.sqrt(generator.chisquare(3, (rows, 1)) / 3), 3))
 
 
 def is_well_separated(table: Table) -> bool:
@@ -125,6 +143,8 @@ def with_many_groups(result: Result, groups: int, rows: int) -> Result:
         table=table,
         left_out=np.zeros(rows, np.int8),
         worlds=worlds,
+        parts=None,
+        hierarchy=None,
         provenance=result.provenance | {"n_input_rows": rows, "n_kept_rows": rows},
     )
     return concluded(large)

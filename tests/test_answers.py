@@ -6,27 +6,32 @@ import numpy as np
 import pytest
 
 import starfold_gpu as starfold
+from bench.answers import VERDICT
 from bench.identity import first_difference
 from bench.synthetic import along_an_axis, plain_case, structureless
 from bench.tables import recovery
-from starfold_gpu.method.ensemble.final_fits import WholeFit, most_typical
 from starfold_gpu.results.verdict import judge
 from tests.helpers import QUICK, blobs, quick
 
-DEFAULT = starfold.Config(n_worlds=2)
+DEFAULT = VERDICT
 
 
-def test_two_blobs_along_one_column_take_a_second_look(tmp_path):
-    x, classes = along_an_axis(0)
+def test_two_blobs_along_one_column_are_two_significant_groups():
+    x, classes = along_an_axis(0, rows=300)
     found = starfold.recover(x, config=DEFAULT)
     assert (found.n_groups, found.verdict, recovery(found.labels, classes)) == (2, "supported", 1)
     assert found.gap_family == found.confirmation.family == "unimodal_copula"
-    assert starfold.summary(found).startswith("Verdict: supported")
-    assert "second look" in starfold.summary(found)
-    published = starfold.search(x, config=replace(DEFAULT, second_look=False))
-    looks = (replace(own, origin=None) for own in (published, found.search.first_look))
-    assert first_difference(*looks) is None
-    assert first_difference(found, starfold.load(starfold.save(found, tmp_path))) is None
+    assert found.p_values.tolist() == [0.05, 0.05]
+    assert starfold.summary(found).startswith("Verdict: supported. 2 of 2 groups are significant")
+
+
+def test_four_blobs_in_a_row_are_scaled_within_their_peaks():
+    x, classes = along_an_axis(0, groups=4, columns=5, rows=400)
+    found = starfold.recover(x, config=DEFAULT)
+    assert (found.scaling, found.config.scaling) == ("peaks", "auto")
+    assert recovery(found.labels, classes) > 0.98 and "within a peak" in starfold.summary(found)
+    new, expected = along_an_axis(1, groups=4, columns=5, rows=400)
+    assert recovery(starfold.predict(found, new).labels, expected) > 0.95
 
 
 @pytest.mark.parametrize("seed", [0, 7, 8], ids=["blobs", "grid", "moons"])
@@ -36,10 +41,10 @@ def test_plain_cases(seed):
     assert found.verdict == "supported" and recovery(found.labels, classes) >= 0.9
 
 
-def test_one_cloud_is_not_supported_and_its_groups_say_so():
+def test_one_cloud_is_one_group_and_not_supported():
     found = starfold.recover(structureless(0, 200), config=DEFAULT)
     assert found.verdict == found.members().meta["VERDICT"] == "unsupported"
-    assert "unsupported groups" in starfold.summary(found)
+    assert "rows make one group" in starfold.summary(found) and not found.significant.any()
 
 
 def test_repeats_count_once():
@@ -106,21 +111,18 @@ def test_a_search_on_a_sample_is_deployed_on_every_row():
         (0.15, 0.5, 0.01, "supported"),
     ],
 )
-def test_the_verdicts_rules(result, low, reproduction, p, level):
+def test_the_verdict_on_one_fit(result, low, reproduction, p, level):
     measures = {"reproduction": reproduction, "reproduction_on_copies": 0.4}
     confirmed = replace(
         result.confirmation, gap=low + 0.1, gap_interval=(low, low + 0.2), **measures
     )
     null = result.null
     if p:
-        null = replace(null, skipped_reason=None, p_value=p, structure_supported=p <= 0.05)
-    assert judge(3, "gaussian_copula", result.search, confirmed, null).level == level
-
-
-def test_a_torn_or_empty_final_fit_is_outvoted(cpu):
-    whole = np.repeat([0, 1], 30)
-    for odd in (np.repeat([0, 1, 2], [30, 20, 10]), np.repeat([0, 1], [45, 15]), np.full(60, -1)):
-        fits = [
-            WholeFit(labels, np.ones(60), np.zeros((60, 2)), 1) for labels in (odd, whole, whole)
-        ]
-        assert most_typical(cpu, fits) is fits[1]
+        null = replace(
+            null,
+            families=("gaussian_copula",),
+            skipped_reason=None,
+            p_value=p,
+            structure_supported=p <= 0.05,
+        )
+    assert judge(replace(result, confirmation=confirmed, null=null)).level == level

@@ -8,7 +8,7 @@ from scipy import stats
 
 import starfold_gpu as starfold
 from bench.identity import first_difference
-from bench.synthetic import along_an_axis, structureless
+from bench.synthetic import structureless
 from starfold_gpu.method.seeds import Stream, derive_seed
 from tests.helpers import QUICK, blobs, emulated_gpu, quick
 
@@ -29,18 +29,6 @@ def test_each_copy_goes_through_the_search_that_a_user_would_run(procedure):
         copy = starfold.generate_null(X, "gaussian_copula", seed)
         own = starfold.search(copy, config=replace(config, merge_repeats=False), random_state=3)
         assert value == getattr(own, statistic)
-
-
-def test_with_a_second_look_the_statistic_is_the_larger_of_two():
-    x, config = along_an_axis(0, rows=150).x, replace(SMALL, second_look=True)
-    maxima = [
-        starfold.search(
-            x, config=replace(SMALL, gap_family=f), exploration_only=True
-        ).exploration_max
-        for f in ("gaussian_copula", "unimodal_copula")
-    ]
-    assert maxima[0] != maxima[1]
-    assert starfold.null_test(x, starfold.search(x, config=config)).observed == max(maxima)
 
 
 def test_a_run_and_a_later_test_agree_on_both_engines():

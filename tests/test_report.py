@@ -19,7 +19,7 @@ OFFLINE = ["--disable-background-networking", "--disable-component-update", "--d
 @pytest.fixture(scope="module")
 def full():
     x, classes = blobs(300)
-    config = quick(null_families=("gaussian_copula",), alpha=0.2, n_null_max=4)
+    config = quick(second_look=True, null_families=("gaussian_copula",), alpha=0.2, n_null_max=4)
     return starfold.recover(
         Table(x, names=NAMES), truth=np.array(NAMES)[classes], holdout=0.4, config=config
     )

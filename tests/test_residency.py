@@ -18,7 +18,7 @@ X = blobs()[0]
 
 def test_no_float_matrix_comes_back_during_a_search():
     with emulated_gpu(fast=True) as device:
-        starfold.search(X, config=quick(second_look=True), engine="cupy")
+        starfold.search(X, config=QUICK, engine="cupy")
     floats = {(dtype.name, shape[1:]) for dtype, shape in device.downloads if dtype.kind == "f"}
     assert floats == {("float32", (120,))}  # the weights of each fit's spanning tree
 

@@ -83,7 +83,7 @@ def test_search_and_fit_are_steps_of_recover(result):
 
 
 def test_a_setting_that_cannot_be_fitted_is_a_failed_trial(tmp_path):
-    space = starfold.Space(n_components=(2, 9))
+    space = starfold.Space(n_components=(2, 9), min_cluster_size=(2, 3))
     config = quick(space=space, resample_fraction=0.1, gap_family=None)
     result = starfold.recover(blobs(60)[0], config=config)
     failed = [trial for trial in result.search.trials if trial.state == "failed"]

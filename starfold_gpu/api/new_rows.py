@@ -1,6 +1,8 @@
 """A finished run against what it has not seen: new rows, test rows and known classes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,9 +49,8 @@ def read_like(result: Result, frame: Frame, columns: Sequence[str] | None = None
 def _same_unit(first: str, second: str) -> bool:
     from astropy.units import Unit
 
-    return first == second or Unit(first, parse_strict="silent") == Unit(
-        second, parse_strict="silent"
-    )
+    lenient = partial(Unit, parse_strict="silent")
+    return first == second or lenient(first) == lenient(second)
 
 
 def table_of(result: Result, X: Any, columns: Sequence[str] | None = None) -> np.ndarray:
@@ -81,7 +82,7 @@ def predict(
     they are not called as the run's.
     """
     table, rows = table_of(checked_type("result", result, Result), X), result.units.rows
-    matrix, scaling = read_like(result, as_frame(X_new, "X_new"), columns), result.config.scaling
+    matrix, scaling = read_like(result, as_frame(X_new, "X_new"), columns), result.scaling
     with open_engine(engine, n_jobs) as device:
         return Predictor(device, table[rows], result.labels[rows], scaling).predict(matrix)
 
@@ -120,7 +121,9 @@ def evaluate(
     execution, seed = ExecutionOptions(engine, n_jobs, checkpoint, client), result.random_state
     with execution.open_engine() as device:
         worker = Worker(device, table[result.units.rows])
-        with execution.open_run(worker, result.config, seed, 3 * REPLICATES) as run:
+        with execution.open_run(
+            worker, replace(result.config, scaling=result.scaling), seed, 3 * REPLICATES
+        ) as run:
             return evaluate_part(run, result, table, test)
 
 

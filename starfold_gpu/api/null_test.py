@@ -12,8 +12,9 @@ from starfold_gpu.method.config import Config
 from starfold_gpu.method.execution.budget import most_calibration_fits
 from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.fingerprint import fingerprint
+from starfold_gpu.method.nulls.copies import SINGLE_PEAKED
 from starfold_gpu.method.search.search import Origin, SearchResult
-from starfold_gpu.method.validation.calibration import NullEvidence, calibrate
+from starfold_gpu.method.validation.calibration import NullEvidence, calibrate, calibrated
 from starfold_gpu.results.findings import concluded
 from starfold_gpu.results.result import Result
 from starfold_gpu.tables.kept import TableOptions, keep_rows
@@ -49,17 +50,18 @@ def with_calibration(result: Result, null: NullEvidence, config: Config) -> Resu
         "total_fits": sum(fits.values()),
         "stage_seconds": seconds | {"null": null.seconds, "total": total},
     }
-    return concluded(replace(result, null=null, provenance=provenance))
+    hierarchy = calibrated(result.hierarchy, null)
+    return concluded(replace(result, null=null, hierarchy=hierarchy, provenance=provenance))
 
 
 def _checked_config(
-    origin: Origin, config: Config | None, families: Sequence[str] | None
+    origin: Origin, config: Config | None, families: Sequence[str] | None, usual: str
 ) -> Config:
     own = Config.from_dict(origin.config)
     config = own if config is None else checked_type("config", config, Config)
     if differences := own.search_differences(config):
         raise InputError(f"this is another configuration ({', '.join(differences)}) {_MEANINGLESS}")
-    chosen: Any = (config.null_families or ("gaussian_copula",)) if families is None else families
+    chosen: Any = (config.null_families or (usual,)) if families is None else families
     return replace(config, null_families=chosen)
 
 
@@ -83,19 +85,25 @@ def null_test(
     Gaussian copula. `X` may be None for a `Result` that stores its table.
     """
     origin, execution = _origin(search_result), ExecutionOptions(engine, n_jobs, checkpoint, client)
-    config, seed = _checked_config(origin, config, families), origin.random_state
+    result = search_result if isinstance(search_result, Result) else None
+    search, hierarchy = (result.search, result.hierarchy) if result else (search_result, None)
+    assert isinstance(search, SearchResult)
+    if search.first_look:
+        raise InputError("this run searched twice, which no test can now repeat: run it again")
+    usual = SINGLE_PEAKED if hierarchy else "gaussian_copula"
+    config, seed = _checked_config(origin, config, families, usual), origin.random_state
     if random_state is not None and checked_seed(random_state) != seed:
         raise InputError(f"random_state={random_state} is another seed {_MEANINGLESS}")
-    search = search_result.search if isinstance(search_result, Result) else search_result
     with execution.open_engine() as device:
-        if isinstance(search_result, Result):
-            table = table_of(search_result, X, table_options.get("columns"))
-            worker = Worker(device, table[search_result.units.rows])
+        if result:
+            table = table_of(result, X, table_options.get("columns"))
+            worker = Worker(device, table[result.units.rows])
         else:
             worker, _ = worker_for_units(device, keep_rows(X, **table_options), config, seed)
         if fingerprint(worker.tables.matrix) != origin.fingerprint:
             raise InputError(f"this is another table, or has other units, {_MEANINGLESS}")
-        most = most_calibration_fits(config)
+        most = most_calibration_fits(replace(config, second_look=bool(hierarchy)))
+        config = replace(config, scaling=result.scaling) if result else config
         with execution.open_run(worker, config, seed, most) as run:
             run.progress.title("Calibrating")
-            return calibrate(run.for_search(), search)
+            return calibrate(run.for_search(), search, hierarchy)

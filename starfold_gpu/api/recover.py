@@ -15,18 +15,21 @@ from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.fitting.params import default_params
 from starfold_gpu.fitting.primitives.scaling import count_far_rows
 from starfold_gpu.method.config import Config
+from starfold_gpu.method.consensus.consensus import cut_grid, with_chosen_scaling
+from starfold_gpu.method.consensus.neighbourhoods import neighbour_shares
 from starfold_gpu.method.ensemble.consensus_check import check_consensus
 from starfold_gpu.method.ensemble.evidence import weigh_refits
-from starfold_gpu.method.ensemble.final_fits import SPARE_FITS, final_fits
+from starfold_gpu.method.ensemble.final_fits import final_fits
 from starfold_gpu.method.ensemble.refits import Sampler, gaussian_errors, run_refits
 from starfold_gpu.method.execution import budget
 from starfold_gpu.method.execution.run import Run
+from starfold_gpu.method.nulls.copies import SINGLE_PEAKED
 from starfold_gpu.method.scoring.plans import subset_size
 from starfold_gpu.method.search.search import Origin, SearchResult, run_search
-from starfold_gpu.method.search.second_look import look_again
 from starfold_gpu.method.seeds import Stream
 from starfold_gpu.method.units import Units
-from starfold_gpu.method.validation.calibration import calibrate
+from starfold_gpu.method.validation.answer import Answer, find_answer
+from starfold_gpu.method.validation.calibration import calibrate, calibrated
 from starfold_gpu.method.validation.confirmation import confirm
 from starfold_gpu.method.validation.evaluation import TooFewTestRowsError
 from starfold_gpu.method.validation.truth import compare_with_classes
@@ -128,74 +131,83 @@ def recover(
         estimate = budget.estimate_run(worker.tables.matrix.shape, config)
         with execution.open_run(worker, config, random_state, estimate.most_fits, identity) as run:
             run.progress.say(budget.announce(estimate, device, remote=client is not None))
-            with run.stage("search", "Searching", budget.most_look_fits(config)):
-                search = run_search(run.for_search(), config.copy_family)
-                search = replace(look_again(run.for_search(), search), origin=Origin.of(run))
-            result = _answer(run, search, table, found_units, sampler, engine)
-            result = _test_holdout(run, replace(result, ids=identifiers), table)
+            scaled = with_chosen_scaling(run) if config.second_look else run
+            cuts = cut_grid(run.for_search()) if config.second_look and scaled is run else ()
+            with run.stage("search", "Searching", budget.most_search_fits(config)):
+                search = replace(run_search(run.for_search(), cuts=cuts), origin=Origin.of(run))
+            answer = None
+            if config.second_look:
+                with run.stage("groups", "Finding groups", budget.most_answer_fits(config)):
+                    answer = find_answer(scaled, searched_layouts=bool(cuts))
+            result = _assess(scaled, search, answer, table, found_units, sampler, engine)
+            result = _test_holdout(scaled, replace(result, ids=identifiers), table)
         if classes is not None:
             units = found_units.representatives
-            result = replace(
-                result, truth=compare_with_classes(device, result.labels, classes, units)
-            )
+            compared = compare_with_classes(device, result.labels, classes, units)
+            result = replace(result, truth=compared)
 
-    result.provenance.update(describe_cost(run, began), measurement=measurement)
+    result.provenance.update(
+        describe_cost(run, began), measurement=measurement, config=config.to_dict()
+    )
     return concluded(result)
 
 
-def _answer(
+def _assess(
     run: Run,
     search: SearchResult,
+    answer: Answer | None,
     table: KeptTable,
     units: Units,
     sampler: Sampler | None,
     engine: str,
 ) -> Result:
-    """All that follows the search: the groups, and each measure of how far to trust them."""
+    """Each measure of how far to trust the answer. With none, it is one fit of the winner."""
     config, searched, fitted_rows = run.config, run.for_search(), units.rows
     refit_rows = subset_size(run.rows, config.world_fraction, "world_fraction")
+    params, family = (answer and answer.params) or search.selected, search.family
+    on_device, hierarchy = run.executor.worker.tables.root, answer.hierarchy if answer else None
 
     with run.stage("confirmation", "Confirming", budget.most_confirmation_fits(config)):
-        confirmation = confirm(searched, search) if config.n_confirm else None
+        family = SINGLE_PEAKED if family and answer else family
+        default_trial = search.trials[0].params
+        confirmation = (
+            confirm(searched, params, default_trial, family) if config.n_confirm else None
+        )
 
-    spares = SPARE_FITS if search.first_look else 0
-    with run.stage("reference", "Fitting every row", 3 + spares):
-        deployed = search.selected.moved(search.plan.m, run.rows)
-        answer, default, *flat = final_fits(run, deployed, spares)
+    with run.stage("reference", "Fitting every row", 3):
+        deployed = params.moved(search.plan.m, run.rows)
+        fit, default, *flat = final_fits(run, deployed)
+        labels, strengths = fit.labels, fit.strengths
+        if answer:
+            labels = answer.hierarchy.labels(answer.parts, answer.hierarchy.n_groups)
+            strengths = neighbour_shares(run.engine, on_device, config.scaling, labels)
 
     with run.stage("worlds", "Refitting", config.n_worlds):
-        began, moved = time.perf_counter(), search.selected.moved(search.plan.m, refit_rows)
+        began, moved = time.perf_counter(), params.moved(search.plan.m, refit_rows)
         on_units = sampler and (lambda values, rows, rng: sampler(values, fitted_rows[rows], rng))
-        refits = run_refits(run, moved, refit_rows, on_units)
-        worlds = weigh_refits(
-            run.engine, answer.labels, refits, measured=sampler is not None, began=began
-        )
+        refits = run_refits(run, moved, refit_rows, on_units, labels if answer else None)
+        kind = {"measured": sampler is not None, "by_group": answer is not None}
+        worlds = weigh_refits(run.engine, labels, refits, began=began, **kind)
 
-    with run.stage("consensus", "Checking the consensus"):
-        consensus = check_consensus(
-            run.engine,
-            config,
-            answer.labels,
-            worlds.world_labels,
-            deployed,
-            run.seed(Stream.CHECKS),
-        )
+    with run.stage("consensus", "Checking the refits"):
+        seed = run.seed(Stream.CHECKS)
+        consensus = check_consensus(run.engine, config, labels, worlds.world_labels, deployed, seed)
 
     with run.stage("null", "Calibrating", budget.most_calibration_fits(config)):
-        null = calibrate(searched, search)
+        null = calibrate(searched, search, hierarchy)
 
     with run.stage("backends", "Comparing engines"):
         backends = compare_with_gpu(run, deployed, engine) if config.check_backends else None
 
-    provenance = describe_run(run, table, engine, answer.neighbour_recall)
-    far_rows = count_far_rows(run.engine, run.executor.worker.tables.root, config.scaling)
+    provenance = describe_run(run, table, engine, fit.neighbour_recall)
+    far_rows = count_far_rows(run.engine, on_device, config.scaling)
     owners = units.owners
     return Result(
-        labels=answer.labels[owners],
-        strengths=answer.strengths[owners],
+        labels=labels[owners],
+        strengths=strengths[owners],
         default_labels=default.labels[owners],
         kept_rows=table.rows,
-        params=search.selected,
+        params=params,
         deployed_params=deployed,
         default_params=default_params(),
         search=search,
@@ -205,14 +217,17 @@ def _answer(
         backends=backends,
         provenance=provenance,
         confirmation=confirmation,
-        embedding=answer.embedding[owners],
-        map=(flat[0] if flat else answer).embedding[owners],
+        embedding=fit.embedding[owners],
+        map=(flat[0] if flat else fit).embedding[owners],
         table=table.matrix,
         columns=None if table.names is None else tuple(table.names),
         column_units=table.column_units,
         reading=table.reading,
         left_out=table.left_out,
         representatives=units.representatives,
+        parts=answer.parts[owners] if answer else None,
+        hierarchy=calibrated(hierarchy, null),
+        chosen_scaling=config.scaling,
         n_repeats=units.n_repeats,
         far_rows={table.names[i] if table.names else f"x{i}": n for i, n in far_rows.items()},
     )
@@ -220,9 +235,8 @@ def _answer(
 
 def _identifiers(frame: Frame, ids: Any) -> Identifiers:
     column = as_labels(pick_column(frame, ids, "ids"), "ids")
-    return Identifiers(
-        ids if isinstance(ids, str) else "id", column.data, np.ma.getmaskarray(column)
-    )
+    name = ids if isinstance(ids, str) else "id"
+    return Identifiers(name, column.data, np.ma.getmaskarray(column))
 
 
 def _test_holdout(run: Run, result: Result, table: KeptTable) -> Result:
@@ -231,9 +245,6 @@ def _test_holdout(run: Run, result: Result, table: KeptTable) -> Result:
         return result
     with run.stage("holdout", "Testing the hold-out"):
         try:
-            return replace(
-                result,
-                holdout=evaluate_part(run, result, table.matrix, table.held_out),
-            )
+            return replace(result, holdout=evaluate_part(run, result, table.matrix, table.held_out))
         except TooFewTestRowsError as error:
             return replace(result, holdout_error=str(error))

@@ -19,7 +19,6 @@ from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.copies import FAMILIES
 from starfold_gpu.method.nulls.recipes import Copy, Tables
 from starfold_gpu.method.search.search import Origin, SearchResult, run_search
-from starfold_gpu.method.search.second_look import look_again
 from starfold_gpu.method.seeds import Stream
 from starfold_gpu.tables.frames import as_frame
 from starfold_gpu.tables.kept import TableOptions, choose_columns, keep_rows
@@ -76,12 +75,10 @@ def search(
         budget.check_run_memory(device if client is None else None, table.matrix.shape, config)
         worker, units = worker_for_units(device, table, config, random_state)
         config.check_for(len(units.rows))
-        most = budget.most_look_fits(config, exploration_only)
+        most = budget.most_search_fits(config, exploration_only)
         with execution.open_run(worker, config, random_state, most) as run:
             run.progress.title("Searching")
-            searched = run.for_search()
-            found = run_search(searched, config.copy_family, exploration_only=exploration_only)
-            found = found if exploration_only else look_again(searched, found)
+            found = run_search(run.for_search(), exploration_only=exploration_only)
             return replace(found, origin=Origin.of(run))
 
 

@@ -27,6 +27,7 @@ class Cut(NamedTuple):
     min_samples: int
     min_cluster_size: int
     selection_method: str
+    flooded: bool = False  # whether noise joins the clusters
 
 
 class FitTask(NamedTuple):
@@ -106,7 +107,12 @@ def _cut(
         tree = condense(*task.cuts[0][:2])
         own = tree.labels(task.params.selection_method)
         first = own, tree.strengths(own)
-    more = (condense(samples, size).labels(method) for samples, size, method in task.more_cuts)
+
+    def labels_at(cut: Cut) -> np.ndarray:
+        labels = condense(*cut[:2]).labels(cut.selection_method)
+        return dendrograms[cut.min_samples].flood(labels) if cut.flooded else labels
+
+    more = map(labels_at, task.more_cuts)
     cuts = np.array([by_size(labels[twins]) for labels in (first[0], *more)])
     if layout is None:
         return Fit(cuts, _NOT_KEPT, _NOT_KEPT)

@@ -10,7 +10,7 @@ from typing import Any, Self
 from starfold_gpu.checks import boolean, choice, choices, fraction, integer, real, set_fields
 from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.primitives.scaling import SCALINGS
-from starfold_gpu.method.nulls.copies import FAMILIES, SINGLE_PEAKED
+from starfold_gpu.method.nulls.copies import FAMILIES
 from starfold_gpu.method.scoring.plans import subset_size
 from starfold_gpu.method.space import Space
 
@@ -64,10 +64,11 @@ class Config:
     ----------
     space : Space, default Space()
         The settings that the search may try.
-    scaling : {"auto", "standard", "robust"}, default "auto"
+    scaling : {"auto", "standard", "robust", "peaks"}, default "auto"
         How each column is scaled. "standard", the published method, takes the mean and the
         standard deviation. "auto" is the same, but ignores a few far rows if they would more than
-        double the deviation. "robust" takes the median and the interquartile range.
+        double the deviation. "robust" takes the median and the interquartile range. "peaks" is
+        "auto" within a column's separate peaks; an "auto" run takes it if a column has such peaks.
     n_trials : int, default 48
         The most settings to try: the defaults, a Sobol design, then Optuna's TPE. It must exceed
         `n_explore`.
@@ -99,13 +100,15 @@ class Config:
     null_families : tuple of str, default ()
         Run the calibration test against copies of these families, named as in `gap_family`.
     null_procedure : {"exploration", "full_search"}, default "exploration"
-        That test's statistic: the largest gap in the Sobol design, or the winner's fresh score.
+        That test's statistic for the published method: the largest gap in the Sobol design, or
+        the winner's fresh score.
     n_null_max : int, default 19
-        The most copies of each family in that test; at least ``ceil(1 / alpha) - 1``.
+        The most copies in the test of each group, and of each family in calibration; at least
+        ``ceil(1 / alpha) - 1``.
     null_exceedances : int, default 3
-        Stop that test when so many copies have matched the table.
+        Stop either test when so many copies have matched the table.
     alpha : float, default 0.05
-        That test's level.
+        The level of both tests.
     consensus_budget_bytes : int, default 536870912
         The memory for the consensus check, at 16 bytes for each pair of rows.
     consensus_check_rows : int, default 4096
@@ -116,7 +119,8 @@ class Config:
         The fresh plans that confirm the winner: 0, or 2 to 1,000. With 0, the gap alone never
         makes a verdict "supported".
     second_look : bool, default True
-        Search again against single-peaked copies, if the first copies keep the table's groups.
+        Take the groups from many fits together, and test each against single-peaked copies.
+        False is the published method, whose answer is one fit of the search's winner.
     merge_repeats : bool, default True
         Count rows once if they repeat, exactly or nearly, far more often than chance would give.
     search_rows : int or None, default None
@@ -229,12 +233,6 @@ class Config:
     def copy_family(self) -> str | None:
         """The family that gaps are taken against, or None if a gap is just the score."""
         return self.gap_family if self.n_null_rescore else None
-
-    @property
-    def looks(self) -> tuple[str | None, ...]:
-        """The family of the first search, then that of a second look if one may follow."""
-        again = self.second_look and self.copy_family not in (None, SINGLE_PEAKED)
-        return (self.copy_family, SINGLE_PEAKED) if again else (self.copy_family,)
 
     def to_dict(self) -> dict[str, Any]:
         """Through JSON, so that it is the same before and after saving."""

@@ -27,6 +27,8 @@ class Stream(IntEnum):
     TEST_FIT = 16
     TEST_COPY = 17
     TEST_BOOTSTRAP = 18
+    GROUP_TEST_COPY = 19
+    REPRODUCTION_PLAN = 20
 
 
 def derive_seed(random_state: int, *path: int) -> int:

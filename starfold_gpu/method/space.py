@@ -21,12 +21,6 @@ from starfold_gpu.fitting.params import (
 Point = dict[str, Any]
 
 
-# Settings for a few large groups: n_neighbors, and min_cluster_size as a share of a fit's rows.
-# With smaller sizes, a long thin group falls apart in some fits and not in others.
-BROAD = ((25, 0.2), (50, 0.1), (50, 0.2), (35, 0.3))
-BROADEST = 0.35
-
-
 class Axis(NamedTuple):
     low: Any
     high: Any
@@ -125,13 +119,6 @@ class Space:
             "min_samples_fraction": Axis(*self.min_samples_fraction, log=True, whole=False),
         }
 
-    def broad_axes(self, rows: int, fit_rows: int) -> dict[str, Axis]:
-        """With sizes up to a third of the rows, unless the user has set their bounds."""
-        axes = self.axes(rows, fit_rows)
-        sizes = axes["min_cluster_size"]
-        high = sizes.high if self.min_cluster_size else max(sizes.high, round(BROADEST * fit_rows))
-        return axes | {"min_cluster_size": sizes._replace(high=high)}
-
 
 def params_at(point: Point) -> Params:
     values = dict(point)
@@ -139,21 +126,10 @@ def params_at(point: Point) -> Params:
     return Params(min_samples=max(1, min(samples, MAX_MIN_SAMPLES)), **values)
 
 
-def _nearest_point(axes: dict[str, Axis], methods: tuple[str, ...], wanted: Point) -> Point:
-    point = {name: axis.clip(wanted[name]) for name, axis in axes.items()}
-    return point | {"selection_method": "eom" if "eom" in methods else methods[0]}
-
-
-def broad_points(axes: dict[str, Axis], methods: tuple[str, ...], fit_rows: int) -> list[Point]:
-    common = {"min_dist": 0.45, "n_components": 4, "min_samples_fraction": 0.05}
-    own = ({"n_neighbors": k, "min_cluster_size": round(share * fit_rows)} for k, share in BROAD)
-    return [_nearest_point(axes, methods, common | wanted) for wanted in own]
-
-
 def _default_trial(axes: dict[str, Axis], methods: tuple[str, ...]) -> tuple[Point, Params]:
-    point = _nearest_point(
-        axes, methods, default_params().to_dict() | {"min_samples_fraction": 1.0}
-    )
+    wanted = default_params().to_dict() | {"min_samples_fraction": 1.0}
+    point = {name: axis.clip(wanted[name]) for name, axis in axes.items()}
+    point["selection_method"] = "eom" if "eom" in methods else methods[0]
     params, shares = params_at(point), axes["min_samples_fraction"]
     fewest = max(1, math.ceil(shares.low * params.min_cluster_size))
     most = max(1, math.floor(shares.high * params.min_cluster_size))

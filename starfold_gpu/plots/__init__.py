@@ -6,6 +6,7 @@ from starfold_gpu.plots.evidence import (
     gaps,
     holdout,
     recurrence,
+    significance,
     trials_against_copies,
 )
 from starfold_gpu.plots.rows import groups_in_columns, map_by_group, map_by_support
@@ -19,5 +20,6 @@ __all__ = [
     "map_by_group",
     "map_by_support",
     "recurrence",
+    "significance",
     "trials_against_copies",
 ]

@@ -63,16 +63,17 @@ def gaps(result: Result, ax: Any = None) -> Any:
             colour, name = ORANGE, "defaults"
         if rank == 0:
             colour, name = VERMILION, "winner"
-        if confirmed and name:
+        if confirmed and name and not result.hierarchy:
             values.append(confirmed.gap if rank == 0 else float(np.mean(confirmed.default_gaps)))
         ax.plot(values, marker="s" if name == "defaults" else "o", color=colour, label=name)
     if confirmed:
-        _with_interval(ax, 2, confirmed.gap, confirmed.gap_interval, color=VERMILION)
+        style = {"color": BLUE, "label": "the groups"} if result.hierarchy else {"color": VERMILION}
+        _with_interval(ax, 2, confirmed.gap, confirmed.gap_interval, **style)
     stages = ("search", "fresh", "confirmed")[: 3 if confirmed else 2]
     ax.set_xticks(range(len(stages)), stages)
     ax.axhline(0, color=GREY, linewidth=1, linestyle="--")
     ax.margins(y=0.2)
-    ax.legend(frameon=False, fontsize="small", loc="upper left", ncols=2)
+    ax.legend(frameon=False, fontsize="small", loc="upper left", ncols=3)
     return ax
 
 
@@ -98,12 +99,33 @@ def recurrence(result: Result, ax: Any = None) -> Any:
     return ax
 
 
+def significance(result: Result, ax: Any = None) -> Any:
+    """Each group's evidence, against that of the best group in each copy."""
+    if (hierarchy := result.hierarchy) is None:
+        raise InputError("this run's groups are one fit's, and have no test")
+    ax = labelled(ax, "Evidence for each group", "rows", "evidence")
+    for number, evidence in enumerate(hierarchy.copy_evidence):
+        name = None if number else "best of each copy"
+        ax.axhline(evidence, color=LIGHT_GREY, linewidth=0.8, zorder=1, label=name)
+    evidence = hierarchy.group_evidence[hierarchy.level(result.n_groups)[1]]
+    kinds = (result.significant, BLUE, "significant"), (~result.significant, "white", "not")
+    for own, colour, name in kinds:
+        if own.any():
+            sizes = result.group_sizes[own]
+            ax.scatter(sizes, evidence[own], s=26, c=colour, edgecolors=BLUE, label=name, zorder=2)
+    ax.set(xscale="log", xlim=(result.group_sizes.min() / 4, result.group_sizes.max() * 4))
+    ax.set_ylim(0, 1.25 * max(1, *evidence, *hierarchy.copy_evidence))
+    ax.legend(frameon=False, fontsize="small", loc="upper left", ncols=3)
+    return ax
+
+
 def calibration(result: Result, ax: Any = None) -> Any:
-    """The search's statistic on each copy, and on the table."""
+    """The test's statistic on each copy, and on the table."""
     null = result.null
     if null.skipped_reason:
         raise InputError("this run has no calibration test to show")
-    ax = labelled(ax, f"Calibration: p = {null.p_value:.2g}", "", "best that the search found")
+    best = "group" if result.hierarchy else "setting"
+    ax = labelled(ax, f"Calibration: p = {null.p_value:.2g}", "", f"best {best} that was found")
     for place, values in enumerate(null.values):
         ax.scatter(place + np.linspace(-0.25, 0.25, len(values)), values, s=22, color=BLUE)
     ax.axhline(null.observed, color=VERMILION, label="the table")

@@ -14,6 +14,7 @@ from starfold_gpu.tables.names import find_column
 MOST_POINTS = 60_000
 NUMBERED_GROUPS = 20
 NUMBER_ROOM = 0.045  # of a figure's width, kept clear around each number
+PALE = 0.6  # of the way to white
 COARSE_LEVELS = 40
 TAIL = 0.2  # percent of the rows on each side that may fall outside a figure
 
@@ -30,19 +31,27 @@ def _scatter(ax: Any, points: np.ndarray, shown: int, **colours: Any) -> Any:
 
 
 def _by_group(ax: Any, result: Result, rows: np.ndarray, points: np.ndarray) -> None:
-    """Colours repeat, so the largest groups also carry their numbers."""
+    """Colours repeat, so the largest groups also carry their numbers.
+
+    A group that is not significant is pale, and its number is in brackets.
+    """
     from matplotlib.colors import to_rgba_array
     from matplotlib.patheffects import withStroke
 
     labels, colours = result.labels[rows], to_rgba_array([*PALETTE, LIGHT_GREY])
-    _scatter(ax, points, len(rows), c=colours[np.where(labels < 0, -1, labels % len(PALETTE))])
+    painted = colours[np.where(labels < 0, -1, labels % len(PALETTE))]
+    doubtful = ~result.significant if result.hierarchy else np.zeros(result.n_groups, bool)
+    pale = np.append(doubtful, False)[labels]
+    painted[pale] += PALE * (1 - painted[pale])
+    _scatter(ax, points, len(rows), c=painted)
     halo, taken = [withStroke(linewidth=2.5, foreground="white")], list[np.ndarray]()
     room = NUMBER_ROOM * np.ptp(np.percentile(points, (TAIL, 100 - TAIL), axis=0), axis=0)
     for group in largest_groups(result, NUMBERED_GROUPS):
         if (own := labels == group).any():
             place = np.median(points[own], axis=0)
             if all((abs(place - other) > room).any() for other in taken):
-                ax.annotate(str(group), place, ha="center", va="center", size=8, path_effects=halo)
+                name = f"({group})" if doubtful[group] else str(group)
+                ax.annotate(name, place, ha="center", va="center", size=8, path_effects=halo)
                 taken.append(place)
 
 

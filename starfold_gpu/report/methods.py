@@ -16,17 +16,33 @@ CITATIONS = (
 NAMED_COLUMNS = 12
 
 
+def _consensus(result: Result) -> list[str]:
+    if (hierarchy := result.hierarchy) is None:
+        return []
+    config, copies = result.config, len(hierarchy.copy_evidence)
+    tested = (
+        f"Each group's p-value compares the evidence for its borders with that of the best group "
+        f"in each of {copies} structureless copies."
+    )
+    return [
+        f"The groups are the consensus of the design's {config.n_explore * config.n_resamples} "
+        f"layouts, each at its setting's best-scoring cut: {hierarchy.n_parts:,} parts, joined "
+        f"across their weakest borders into {result.n_groups:,}.",
+        *[tested] * bool(copies),
+        f"The setting that best reproduces the consensus, moved to all rows, is {setting(result)}.",
+    ]
+
+
 def methods(result: Result) -> str:
     config, provenance, names = result.config, result.provenance, result.column_names
     listed = f" ({', '.join(names)})" if result.columns and len(names) <= NAMED_COLUMNS else ""
-    against = (
-        f", against {FAMILY_WORDS[result.gap_family]} of the table" if result.gap_family else ""
-    )
+    family = result.search.family or config.copy_family
+    against = f", against {FAMILY_WORDS[family]} of the table" if family else ""
     confirmed, measured = result.confirmation, result.worlds.property_propagated
     redrawn = ", with new draws of the measurement errors" if measured else ""
     sentences = (
         f"We grouped {len(result.labels):,} rows in {len(names)} columns{listed}, after "
-        f"{config.scaling} scaling, by the Starfold method (Neitzel) as implemented in "
+        f"{result.scaling} scaling, by the Starfold method (Neitzel) as implemented in "
         f"{provenance.get('package', 'starfold')} {provenance['starfold_version']}, with seed "
         f"{provenance['random_state']}.",
         "A fit lays the rows out with UMAP (McInnes et al. 2018) and clusters the layout with "
@@ -37,7 +53,7 @@ def methods(result: Result) -> str:
         result.search.first_look
         and "This was a second search, for the most clearly recurring split, as the copies of the "
         "first had kept that split.",
-        f"The chosen setting, moved to all rows, was {setting(result)}.",
+        *(_consensus(result) or [f"The chosen setting, moved to all rows, was {setting(result)}."]),
         confirmed
         and f"It was scored again on {len(confirmed.gaps)} further sets of subsets that had no "
         "part in the choice.",

@@ -42,7 +42,11 @@ def _map_panels(result: Result) -> list[Panel]:
     if result.map is None:
         return []
     layout = "The layout that the groups were found in."
-    if (components := result.deployed_params.n_components) != 2:
+    if result.hierarchy:
+        layout = "One layout. The groups come from many, and may overlap in this one."
+        if not result.significant.all():
+            layout += " Pale groups, numbered in brackets, are not significant."
+    elif (components := result.deployed_params.n_components) != 2:
         layout = f"The groups were found in {components} dimensions, and may overlap in these two."
     sampled = f" {MOST_POINTS:,} rows are drawn." if len(result.labels) > MOST_POINTS else ""
     return [
@@ -81,6 +85,12 @@ def _column_panels(result: Result, columns: list[int]) -> list[Panel]:
 def _evidence_panels(result: Result) -> list[Panel]:
     wanted = (
         (
+            result.hierarchy and result.n_groups > 1,
+            plots.significance,
+            "Each line is the best group in a structureless copy. A group's p-value counts the "
+            "lines at or above it.",
+        ),
+        (
             result.gap_family,
             plots.trials_against_copies,
             "A setting on the diagonal finds as much in a structureless copy as in the table. "
@@ -106,7 +116,7 @@ def _evidence_panels(result: Result) -> list[Panel]:
         (
             not result.null.skipped_reason,
             plots.calibration,
-            "Each dot is a copy that went through the same search. The p-value counts those at"
+            "Each dot is a copy that went through the same steps. The p-value counts those at"
             " or above the table.",
         ),
         (
@@ -121,14 +131,16 @@ def _evidence_panels(result: Result) -> list[Panel]:
 
 def _group_rows(result: Result, columns: list[int]) -> list[list[str]]:
     medians, sizes = medians_with_bands(result)[..., 0], result.group_sizes
+    listed = summary.largest_groups(result, LISTED_GROUPS)
     return [
         [
             str(group),
             f"{sizes[group]:,}",
             summary.recurrence(result, group),
+            *([test] if result.hierarchy else []),
             *(f"{value:.4g}" for value in medians[group, columns]),
         ]
-        for group in summary.largest_groups(result, LISTED_GROUPS)
+        for group, test in zip(listed, summary.p_value(result, listed), strict=True)
     ]
 
 

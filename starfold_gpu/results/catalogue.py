@@ -22,7 +22,7 @@ def describe(result: Record) -> dict[str, Any]:
         "ENGINE": provenance["engine_resolved"],
         "SEED": provenance["random_state"],
         "FITTED": ",".join(result.column_names),
-        "SCALING": provenance["config"]["scaling"],
+        "SCALING": result.scaling,
         "COPIES": str(result.gap_family),
         "SETTING": " ".join(f"{k}={v}" for k, v in result.deployed_params.to_dict().items()),
         "INPUTSHA": provenance["input_fingerprint"],
@@ -78,6 +78,12 @@ def members(result: Record) -> Any:
         "support": (result.worlds.own_support, "Share of the refits' weight on its own group"),
         "unresolved": (result.worlds.unresolved, "Share of the refits' weight on no group"),
     }
+    if result.parts is not None:
+        marks = np.append(result.significant, False)[result.labels]
+        kept |= {
+            "significant": (marks, "Whether its group is significant"),
+            "part": (result.parts, "Part from 0, of the finest level; -1 is noise"),
+        }
     if result.map is not None:
         kept |= {
             f"map_{axis}": (result.map[:, i], "Place on the map") for i, axis in enumerate("xy")
@@ -117,6 +123,11 @@ def groups(result: Record) -> Any:
     columns = {
         "group": _column(np.arange(result.n_groups, dtype=np.int32), "Group"),
         "size": _column(result.group_sizes, "Rows"),
+    }
+    if result.hierarchy:
+        columns["p_value"] = _column(result.p_values, "How often a copy's best group is as clear")
+        columns["significant"] = _column(result.significant, "Whether that is at most alpha")
+    columns |= {
         "recurrence": _column(worlds.group_recurrence, "Mean best Jaccard index in the refits"),
         "recurrence_p05": _column(worlds.group_recurrence_band[:, 0], "Its 5th percentile"),
         "recurrence_p95": _column(worlds.group_recurrence_band[:, 1], "Its 95th percentile"),

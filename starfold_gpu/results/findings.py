@@ -46,7 +46,5 @@ def derive_flags(result: Record) -> tuple[str, ...]:
 
 def concluded(result: AnyRecord) -> AnyRecord:
     """With its flags and its verdict."""
-    level, reason = judge(
-        result.n_groups, result.gap_family, result.search, result.confirmation, result.null
-    )
+    level, reason = judge(result)
     return replace(result, flags=derive_flags(result), verdict=level, verdict_reason=reason)

@@ -7,8 +7,10 @@ import numpy as np
 
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.config import Config
+from starfold_gpu.method.consensus.hierarchy import Hierarchy
 from starfold_gpu.method.ensemble.consensus_check import ConsensusCheck
 from starfold_gpu.method.ensemble.evidence import WorldEvidence
+from starfold_gpu.method.nulls.copies import SINGLE_PEAKED
 from starfold_gpu.method.search.search import SearchResult
 from starfold_gpu.method.units import Units
 from starfold_gpu.method.validation.backends import BackendAgreement
@@ -64,6 +66,9 @@ class Record:
     holdout: Evaluation | None = None
     holdout_error: str | None = None
     truth: LabelComparison | None = None
+    parts: np.ndarray | None = None
+    hierarchy: Hierarchy | None = None
+    chosen_scaling: str | None = None
 
     @property
     def n_groups(self) -> int:
@@ -88,7 +93,25 @@ class Record:
     @property
     def gap_family(self) -> str | None:
         """The copies that decided."""
-        return self.search.family or self.config.copy_family
+        family = self.search.family or self.config.copy_family
+        return SINGLE_PEAKED if family and self.hierarchy else family
+
+    @property
+    def scaling(self) -> str:
+        """That of the groups. It is the configuration's, unless "auto" chose "peaks"."""
+        return self.chosen_scaling or self.provenance["config"]["scaling"]
+
+    @property
+    def p_values(self) -> np.ndarray:
+        """By group; NaN if the groups are not from a consensus, and so have no test."""
+        if self.hierarchy is None:
+            return np.full(self.n_groups, np.nan)
+        return self.hierarchy.p_values[self.hierarchy.level(self.n_groups)[1]]
+
+    @property
+    def significant(self) -> np.ndarray:
+        """By group."""
+        return self.p_values <= (self.hierarchy.alpha if self.hierarchy else 0)
 
     @property
     def units(self) -> Units:

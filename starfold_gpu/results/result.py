@@ -1,9 +1,9 @@
 """The result of a run."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from starfold_gpu.results import catalogue, summary
+from starfold_gpu.results import catalogue, levels, summary
 from starfold_gpu.results.record import Record
 
 
@@ -18,6 +18,9 @@ class Result(Record):
     def groups(self) -> Any:
         """An astropy `Table` with a row for each group."""
         return catalogue.groups(self)
+
+    def at_level(self, k: int) -> Self:
+        return levels.at_level(self, k)
 
     def __repr__(self) -> str:
         return f"<Result: {self.verdict}, {self.n_groups:,} groups among {len(self.labels):,} rows>"

@@ -6,6 +6,7 @@ The CPU Starfold's loader needs all that is not `Optional`, and ignores the rest
 import numpy as np
 
 from starfold_gpu.fitting.params import Params
+from starfold_gpu.method.consensus.hierarchy import Hierarchy
 from starfold_gpu.method.ensemble.consensus_check import ConsensusCheck
 from starfold_gpu.method.ensemble.evidence import WorldEvidence
 from starfold_gpu.method.ensemble.support import ClusterComposition
@@ -232,6 +233,20 @@ TRUTH = Fields(
     precision_interval=Array("truth_precision_interval", np.float64, "class bound"),
     cells=Array("truth_cells", np.int64, "class_cell part"),
     n_groups=INT,
+    row_classes=Optional(Array("truth_row_classes", np.int32, "row")),
+)
+HIERARCHY = Fields(
+    Hierarchy,
+    sizes=Array("part_sizes", np.int64, "found_part"),
+    joins=Array("joins", np.int32, "join bound"),
+    evidence=Array("join_evidence", np.float64, "join"),
+    valley=Array("join_valley", np.float64, "join"),
+    together=Array("join_together", np.float64, "join"),
+    group_evidence=Array("node_evidence", np.float64, "node"),
+    p_values=Array("node_p_values", np.float64, "node"),
+    copy_evidence=FLOATS,
+    alpha=FLOAT,
+    n_groups=INT,
 )
 RESULT = Fields(
     Result,
@@ -266,4 +281,7 @@ RESULT = Fields(
     holdout=Optional(EVALUATION),
     holdout_error=Optional(TEXT),
     truth=Optional(TRUTH),
+    parts=Optional(Array("parts", np.int32, "row")),
+    hierarchy=Optional(HIERARCHY),
+    chosen_scaling=Optional(TEXT),
 )

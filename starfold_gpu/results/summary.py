@@ -9,7 +9,7 @@ import numpy as np
 from starfold_gpu.method.validation.evaluation import Evaluation
 from starfold_gpu.method.validation.truth import LabelComparison
 from starfold_gpu.results.record import Record
-from starfold_gpu.results.verdict import FAMILY_WORDS
+from starfold_gpu.results.verdict import FAMILY_WORDS, deciding_copies
 
 LISTED_GROUPS = 15
 WIDTH = 96
@@ -32,6 +32,11 @@ FLAG_WORDS = {
     "backend_disagreement": "The CPU and the GPU engine disagree on the chosen setting.",
     "n_jobs_forced_to_one_on_cuml": "The cuML engine ran one fit at a time.",
 }
+# These tell of the search, or of a lack, and say nothing of a consensus and its tests.
+_NOT_OF_A_CONSENSUS = (
+    *("search_stopped_early", "search_budget_exhausted", "selected_is_default"),
+    *("default_within_noise", "null_not_run"),
+)
 
 
 def _band(value: float, low: float, high: float, readings: tuple[str, str, str]) -> str:
@@ -41,7 +46,7 @@ def _band(value: float, low: float, high: float, readings: tuple[str, str, str])
 def read_gap(gap: float) -> str:
     readings = (
         "low: a structureless copy does about as well",
-        "middle: run the calibration test, and read each group's recurrence",
+        "middle: read each group's recurrence",
         "high: a clear advantage over structureless copies; still read recurrence",
     )
     return _band(gap, 0.1, 0.4, readings)
@@ -68,6 +73,8 @@ def _ranged(value: float, interval: tuple[float, float]) -> str:
 
 def marked(result: Record) -> str:
     """Groups that the evidence does not carry say so wherever they are shown."""
+    if result.hierarchy:  # each group then has its own mark
+        return "groups" if result.significant.any() else "unsupported groups"
     marks = {"supported": "", "weak": "weakly supported ", "unsupported": "unsupported "}
     return f"{marks[result.verdict]}groups"
 
@@ -75,6 +82,9 @@ def marked(result: Record) -> str:
 def headline(result: Record) -> str:
     fewest, most = result.worlds.count_interval
     count = f"{result.n_groups:,} {marked(result)}" if result.n_groups else "No groups"
+    if result.hierarchy and result.n_groups == 1:
+        noise = (result.labels < 0).mean()
+        return f"The {len(result.labels):,} rows make one group; {noise:.0%} are noise."
     return (
         f"{count} ({fewest:,} to {most:,} in the refits) among "
         f"{len(result.labels):,} rows; {(result.labels < 0).mean():.0%} of the rows are noise."
@@ -84,6 +94,8 @@ def headline(result: Record) -> str:
 def figures(result: Record) -> list[Figure]:
     """The numbers to judge a run by: confirmed ones if it has them, else the search's."""
     search, confirmed = result.search, result.confirmation
+    if result.hierarchy and not confirmed:  # the search's own numbers are of another setting
+        return _test_figures(result)
     trial = search.winning_trial
     gap, parts = search.gap_selected, (trial.stability, trial.coverage, trial.modularity)
     shown = [f"{value:.2f}" for value in (gap, *parts)]
@@ -101,12 +113,22 @@ def figures(result: Record) -> list[Figure]:
         Figure("Coverage", shown[2], read_coverage(parts[1])),
         Figure("Modularity", shown[3], "near 0 if one group holds nearly every row"),
     ]
-    if confirmed:
+    if result.hierarchy:
+        agreement = f"{np.median(result.worlds.world_agreement):.2f}"
+        found.append(
+            Figure("Refits", agreement, "agreement times coverage of a refit with these groups")
+        )
+    elif confirmed:
         gain = _ranged(confirmed.gap_over_default, confirmed.gap_over_default_interval)
         found.append(Figure("Over defaults", gain, "the gap that tuning gained"))
         found.append(
             Figure("Fresh gap", f"{search.gap_selected:.2f}", "helped to choose, so runs high")
         )
+    return found + _test_figures(result)
+
+
+def _test_figures(result: Record) -> list[Figure]:
+    found = []
     if result.null.skipped_reason is None:
         copies = " and ".join(FAMILY_WORDS[family] for family in result.null.families)
         found.append(
@@ -171,6 +193,22 @@ def _row_notes(result: Record) -> list[str]:
     return notes
 
 
+def _answer_notes(result: Record) -> list[str]:
+    notes, hierarchy = [], result.hierarchy
+    if result.scaling != result.provenance["config"]["scaling"]:
+        notes.append("Columns with separate peaks were scaled by their spread within a peak.")
+    if hierarchy and hierarchy.n_groups != result.n_groups:
+        notes.append(
+            f"This level was chosen by hand. The run's own has {hierarchy.n_groups:,} groups, and "
+            "the setting, the gap and the refits were made for that."
+        )
+    elif hierarchy and hierarchy.n_parts > result.n_groups:
+        notes.append(f"There are finer levels, down to {hierarchy.n_parts:,} parts: see at_level.")
+    if copies := deciding_copies(result):
+        notes.append(f"A calibration test with {copies} copies could decide this verdict.")
+    return notes
+
+
 def notes(result: Record) -> list[str]:
     """Findings of our own, then the flags; that on incomplete rows comes with their number."""
     found, test = _row_notes(result), result.holdout
@@ -180,6 +218,7 @@ def notes(result: Record) -> list[str]:
             f"{FAMILY_WORDS[str(first.family)]} kept much of the table's clearest split. Against "
             f"those the fresh gap was {first.gap_selected:.2f}."
         )
+    found += _answer_notes(result)
     if test and test.shifted:
         where = (
             f"in {', '.join(test.shifted_columns)}" if test.shifted_columns else "taken together"
@@ -187,7 +226,10 @@ def notes(result: Record) -> list[str]:
         found.append(f"The held-out rows are distributed unlike the table, {where}.")
     if result.holdout_error:
         found.append(f"The hold-out was not tested, as {result.holdout_error}.")
-    return found + [FLAG_WORDS[flag] for flag in result.flags if flag != "rows_rejected_nonfinite"]
+    unsaid = ("rows_rejected_nonfinite", *(_NOT_OF_A_CONSENSUS if result.hierarchy else ()))
+    if result.hierarchy and result.n_groups == 1:  # no fit can give one group
+        unsaid += ("high_unresolved_mass", "count_unstable", "consensus_disagrees")
+    return found + [FLAG_WORDS[flag] for flag in result.flags if flag not in unsaid]
 
 
 def setting(result: Record) -> str:
@@ -198,7 +240,8 @@ def setting(result: Record) -> str:
 
 
 def largest_groups(result: Record, count: int) -> np.ndarray:
-    return np.argsort(-result.group_sizes, kind="stable")[:count]
+    """The significant ones first."""
+    return np.lexsort((-result.group_sizes, ~result.significant))[:count]
 
 
 def recurrence(result: Record, group: int) -> str:
@@ -210,13 +253,25 @@ def recurrence(result: Record, group: int) -> str:
     )
 
 
+def p_value(result: Record, groups: np.ndarray) -> list[str]:
+    """For some groups, each one's p-value, which says if it is not significant."""
+    pairs = zip(result.p_values[groups], result.significant[groups], strict=True)
+    return [f"{p:.2g}" if significant else f"{p:.2g}, not significant" for p, significant in pairs]
+
+
 def _group_lines(result: Record) -> list[str]:
-    sizes = result.group_sizes
-    lines = [f"{'Group':>5} {'Rows':>10}  Recurrence (5% to 95% of refits)"] if len(sizes) else []
-    for group in largest_groups(result, LISTED_GROUPS):
-        lines.append(f"{group:>5} {sizes[group]:>10,}  {recurrence(result, group)}")
+    sizes, listed = result.group_sizes, largest_groups(result, LISTED_GROUPS)
+    if len(sizes) < (2 if result.hierarchy else 1):
+        return []
+    tests = ["p-value", *p_value(result, listed)] if result.hierarchy else [""] * (len(listed) + 1)
+    rows = [("Group", "Rows", "Recurrence (5% to 95% of refits)")]
+    rows += [(group, f"{sizes[group]:,}", recurrence(result, group)) for group in listed]
+    lines = [
+        f"{group:>5} {size:>10}  {recurs:<34}{test}".rstrip()
+        for (group, size, recurs), test in zip(rows, tests, strict=True)
+    ]
     if len(sizes) > LISTED_GROUPS:
-        lines.append(f"and {len(sizes) - LISTED_GROUPS:,} smaller groups")
+        lines.append(f"and {len(sizes) - LISTED_GROUPS:,} more groups")
     return lines
 
 
@@ -268,7 +323,10 @@ def summary(result: Record) -> str:
         _group_lines(result),
         [f"{printable(name):<15} {recall:<22}{precision}" for name, recall, precision in classes],
         [_wrapped(f"- {note}") for note in notes(result)],
-        [_wrapped(f"Setting: {setting(result)}"), cost],
+        [
+            _wrapped(f"{'Closest setting' if result.hierarchy else 'Setting'}: {setting(result)}"),
+            cost,
+        ],
     )
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 

@@ -1,7 +1,8 @@
 """Whether the table's groups are more than its structureless copies would give.
 
-The thresholds come from tables with no structure (docs/reading.md). On those, chance clumps recur
-in every subset, so a confirmed gap of 0.3 and an interval above 0 both happen.
+A consensus is judged by the tests of its groups, and one fit by its gap alone. The thresholds
+come from tables with no structure. On those, chance clumps recur in every subset, so a
+confirmed gap of 0.3 and an interval above 0 both happen.
 """
 
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from starfold_gpu.method.search.search import SearchResult
 from starfold_gpu.method.validation.calibration import NullEvidence
 from starfold_gpu.method.validation.confirmation import Confirmation
+from starfold_gpu.results.record import Record
 
 UNSUPPORTED, WEAK, SUPPORTED = LEVELS = ("unsupported", "weak", "supported")
 CLEAR_GAP, SOME_GAP = 0.25, 0.1  # for the low end of the interval
@@ -27,17 +29,27 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def _confirmed(confirmation: Confirmation, copies: str) -> Verdict:
+def _measured(confirmation: Confirmation, copies: str) -> str:
     gap, (low, high) = confirmation.gap, confirmation.gap_interval
+    return f"the confirmed gap over {copies} is {gap:.2f} ({low:.2f} to {high:.2f})"
+
+
+def _recurring(confirmation: Confirmation, copies: str) -> str:
     own, on_copies = confirmation.reproduction, confirmation.reproduction_on_copies
-    measured = f"the confirmed gap over {copies} is {gap:.2f} ({low:.2f} to {high:.2f})"
+    return f"the groups recur on held-out rows at {own:.2f}, against {on_copies:.2f} in {copies}"
+
+
+def _confirmed(confirmation: Confirmation, copies: str) -> Verdict:
+    gap, low, measured = (
+        confirmation.gap,
+        confirmation.gap_interval[0],
+        _measured(confirmation, copies),
+    )
+    own, on_copies = confirmation.reproduction, confirmation.reproduction_on_copies
     if low > CLEAR_GAP:
         return Verdict(SUPPORTED, f"{measured}, more than chance clumps give")
     if gap > 0 and own >= CLEAN and own - on_copies >= CLEANER_BY:
-        return Verdict(
-            SUPPORTED,
-            f"the groups recur on held-out rows at {own:.2f}, against {on_copies:.2f} in {copies}",
-        )
+        return Verdict(SUPPORTED, _recurring(confirmation, copies))
     if low > SOME_GAP or (gap > SOME_GAP and own >= CLEAN):
         return Verdict(WEAK, f"{measured}, which chance clumps sometimes reach")
     return Verdict(UNSUPPORTED, f"{measured}, which is no evidence of groups, nor proof of none")
@@ -62,21 +74,44 @@ def _calibrated(verdict: Verdict, null: NullEvidence) -> Verdict:
     )
 
 
-def judge(
-    n_groups: int,
-    family: str | None,
-    search: SearchResult,
-    confirmation: Confirmation | None,
-    null: NullEvidence,
-) -> Verdict:
-    if n_groups < 2:
-        verdict = Verdict(UNSUPPORTED, "the final fit did not divide the rows into groups")
-    elif family is None:
+def _of_groups(result: Record, copies: str) -> Verdict:
+    """Two things count: a significant group, and that new fits find more here than in copies."""
+    confirmed, count = result.confirmation, int(result.significant.sum())
+    tested = f"{count:,} of {result.n_groups:,} groups {'is' if count == 1 else 'are'} significant"
+    tested = tested if count else "no group is significant"
+    if confirmed is None:
+        return Verdict(WEAK if count else UNSUPPORTED, f"{tested}, and the gap was not confirmed")
+    reason = f"{tested}, and {_measured(confirmed, copies)}"
+    if count and confirmed.gap > 0:
+        return Verdict(SUPPORTED, reason)
+    if count and confirmed.reproduction > confirmed.reproduction_on_copies:
+        return Verdict(SUPPORTED, f"{tested}, and {_recurring(confirmed, copies)}")
+    undecided = confirmed.gap_interval[0] > CLEAR_GAP and bool(result.null.skipped_reason)
+    return Verdict(WEAK if count or undecided else UNSUPPORTED, reason)
+
+
+def _of_one_fit(result: Record, copies: str) -> Verdict:
+    confirmed = result.confirmation
+    return _confirmed(confirmed, copies) if confirmed else _unconfirmed(result.search, copies)
+
+
+def judge(result: Record) -> Verdict:
+    if result.n_groups < 2:
+        verdict = Verdict(UNSUPPORTED, "the rows do not divide into groups")
+    elif result.gap_family is None:
         verdict = Verdict(UNSUPPORTED, "no copy was scored, so nothing tests the groups")
-    elif confirmation is None:
-        verdict = _unconfirmed(search, FAMILY_WORDS[family])
     else:
-        verdict = _confirmed(confirmation, FAMILY_WORDS[family])
-    if n_groups >= 2 and null.skipped_reason != "null_not_run":
-        verdict = _calibrated(verdict, null)
+        rule = _of_groups if result.hierarchy else _of_one_fit
+        verdict = rule(result, FAMILY_WORDS[result.gap_family])
+    if result.n_groups >= 2 and not result.hierarchy and result.null.families:
+        verdict = _calibrated(verdict, result.null)
     return Verdict(verdict.level, f"{verdict.reason[0].upper()}{verdict.reason[1:]}.")
+
+
+def deciding_copies(result: Record) -> int | None:
+    """The copies with which calibration could lift a weak verdict, if it can."""
+    if result.verdict != WEAK or result.null.families or result.search.first_look:
+        return None
+    if result.hierarchy:
+        return None if result.significant.any() else result.config.n_null_max
+    return round(1 / DECISIVE_P) - 1

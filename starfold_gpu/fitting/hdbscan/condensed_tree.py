@@ -12,6 +12,15 @@ SMALLEST_DISTANCE = 1e-30  # keeps the density of repeated points finite
 
 
 @host_function
+def find_root(ancestors: np.ndarray, node: int) -> int:
+    """Of a union-find forest, with path halving."""
+    while ancestors[node] != node:
+        ancestors[node] = ancestors[ancestors[node]]
+        node = ancestors[node]
+    return node
+
+
+@host_function
 def _merge(lows: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The dendrogram: the two nodes that each edge joins into node `n + edge`, and all sizes."""
     rows = len(lows) + 1
@@ -20,10 +29,7 @@ def _merge(lows: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     ancestors = np.arange(2 * rows - 1)
     for edge in range(rows - 1):
         for side in range(2):
-            node = highs[edge] if side else lows[edge]
-            while ancestors[node] != node:
-                ancestors[node] = ancestors[ancestors[node]]
-                node = ancestors[node]
+            node = find_root(ancestors, highs[edge] if side else lows[edge])
             children[edge, side] = node
             ancestors[node] = rows + edge
         sizes[rows + edge] = sizes[children[edge, 0]] + sizes[children[edge, 1]]
@@ -78,6 +84,20 @@ def _select(parents: np.ndarray, stabilities: np.ndarray, leaves_only: bool) -> 
     return selected
 
 
+@host_function
+def _flood(lows: np.ndarray, highs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    ancestors = np.arange(len(labels))
+    for edge in range(len(lows)):
+        low, high = lows[edge], highs[edge]
+        if labels[low] == NOISE or labels[high] == NOISE:
+            low, high = find_root(ancestors, low), find_root(ancestors, high)
+            if labels[low] == NOISE:
+                ancestors[low] = high
+            elif labels[high] == NOISE:
+                ancestors[high] = low
+    return labels[np.array([find_root(ancestors, row) for row in range(len(labels))])]
+
+
 def sorted_edges(tree: SpanningTree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Lower rows, higher rows and float64 weights, in the order that made the tree unique."""
     by_ends = np.argsort(tree.ends)[1:]
@@ -112,12 +132,14 @@ class Dendrogram(NamedTuple):
     children: np.ndarray
     sizes: np.ndarray  # by node
     densities: np.ndarray  # by edge: 1 over its length
+    lows: np.ndarray  # by edge: the rows at its ends
+    highs: np.ndarray
 
     @classmethod
     def from_edges(cls, lows: np.ndarray, highs: np.ndarray, distances: np.ndarray) -> Self:
         """From a spanning tree's edges in rising order."""
         children, sizes = _merge(lows, highs)
-        return cls(children, sizes, 1 / np.maximum(distances, SMALLEST_DISTANCE))
+        return cls(children, sizes, 1 / np.maximum(distances, SMALLEST_DISTANCE), lows, highs)
 
     @classmethod
     def from_squared(cls, tree: SpanningTree) -> Self:
@@ -126,7 +148,12 @@ class Dendrogram(NamedTuple):
         return cls.from_edges(lows, highs, np.sqrt(squared))
 
     def condense(self, min_size: int) -> CondensedTree:
-        return CondensedTree(*_condense(*self, min(min_size, len(self.sizes) + 1)))
+        size = min(min_size, len(self.sizes) + 1)
+        return CondensedTree(*_condense(self.children, self.sizes, self.densities, size))
+
+    def flood(self, labels: np.ndarray) -> np.ndarray:
+        """Each noise row joins the cluster that the rising edges connect it to first."""
+        return _flood(self.lows, self.highs, labels)
 
 
 def by_size(labels: np.ndarray) -> np.ndarray:

@@ -18,11 +18,13 @@ from starfold_gpu.engines.language import (
     sqrt,
 )
 
-SCALINGS = ("auto", "standard", "robust")
-_AUTO, _ROBUST = SCALINGS.index("auto"), SCALINGS.index("robust")
+SCALINGS = ("auto", "standard", "robust", "peaks")
+_STANDARD, _ROBUST, _PEAKS = map(SCALINGS.index, ("standard", "robust", "peaks"))
 TAIL_ROWS = 4  # at each end of a column, or 1% of its rows if that is more
 FAR_WIDTHS = 5.0  # beyond the rows between the tails, in widths of their range
 INFLATION = 2.0  # of the standard deviation, from which far rows count as setting the scale
+PEAK_BINS, BIN_ROWS = 64, 16  # at most so many bins of equal counts, of at least so many rows
+GAP_WIDTHS = 12.0  # chance makes the widest such bin of one peak about 4 times the narrowest
 ROUNDING = 2 * float(np.finfo(np.float64).eps)
 LARGEST_SCALED = 1e15  # so that squared distances stay finite in float32
 
@@ -104,6 +106,43 @@ def _within_fences(ascending: Array) -> tuple[int, int]:
     return first, end
 
 
+@device_function
+def _narrowest_bin(ascending: Array, first: int, end: int, step: int) -> float:
+    """The least width of `step` rows in `ascending[first:end]`, or 0 if it has too few."""
+    narrowest, start = 0.0, first
+    while start + step < end:
+        width = ascending[start + step] - ascending[start]
+        narrowest = width if start == first else min(narrowest, width)
+        start += step
+    return narrowest
+
+
+@device_function
+def _deviation_within_peaks(ascending: Array, first: int, end: int, unit: float) -> float:
+    """The pooled standard deviation of the column's separate peaks, in that unit.
+
+    Two peaks are separate if a bin between them is `GAP_WIDTHS` as wide as the narrowest of each.
+    """
+    step = max(BIN_ROWS, (end - first) // PEAK_BINS)
+    squares, peak, start = 0.0, first, first + step
+    while start + 2 * step < end:
+        left = _narrowest_bin(ascending, peak, start + 1, step)
+        right = _narrowest_bin(ascending, start + step, end, step)
+        width = ascending[start + step] - ascending[start]
+        if min(left, right) > 0.0 and width / GAP_WIDTHS > max(left, right):
+            split = start + 1
+            for row in range(start + 2, start + step + 1):
+                if ascending[row] - ascending[row - 1] > ascending[split] - ascending[split - 1]:
+                    split = row
+            _, deviation = _mean_and_deviation(ascending, peak, split)
+            squares += f64(split - peak) * (deviation / unit) * (deviation / unit)
+            peak = split
+        start += step
+    _, deviation = _mean_and_deviation(ascending, peak, end)
+    squares += f64(end - peak) * (deviation / unit) * (deviation / unit)
+    return sqrt(squares / f64(end - first))
+
+
 @kernel()
 def measure_columns(
     subset: int,
@@ -116,6 +155,7 @@ def measure_columns(
 
     "standard" takes the mean and the standard deviation, and "robust" the median and the
     interquartile range. "auto" is "standard" without the far rows, if they inflate the deviation.
+    "peaks" is "auto" within the column's separate peaks, if the gaps inflate the deviation.
     """
     values, rows, ignored = ascending[subset, column], ascending.shape[2], 0
     if scaling == _ROBUST:
@@ -123,10 +163,14 @@ def measure_columns(
     else:
         centre, spread = _mean_and_deviation(values, 0, rows)
     first, end = _within_fences(values)
-    if scaling == _AUTO and end - first < rows:
+    if scaling != _STANDARD and scaling != _ROBUST and end - first < rows:
         inner_centre, inner_spread = _mean_and_deviation(values, first, end)
         if spread / INFLATION > inner_spread:
             centre, spread, ignored = inner_centre, inner_spread, rows - (end - first)
+    if scaling == _PEAKS and spread > 0.0:
+        share = _deviation_within_peaks(values, first, end, spread)
+        if share < 1.0 / INFLATION:
+            spread *= share
     scalers.ignored[subset, column] = ignored
     scalers.centre[subset, column] = centre
     scalers.spread[subset, column] = spread if spread > ROUNDING * max(centre, -centre) else 0.0
@@ -169,8 +213,13 @@ def scale(engine: Engine, subsets: Subsets, scalers: Scalers) -> Any:
     return scaled
 
 
+def whole_scalers(engine: Engine, table: Any, scaling: str) -> Any:
+    """`Scalers` on the host, for all the rows of a table (1, row, column)."""
+    whole = subsets_of(engine, table, [np.arange(table.shape[1])])
+    return Scalers(*(engine.download(part)[0] for part in fit_scalers(engine, whole, scaling)))
+
+
 def count_far_rows(engine: Engine, table: Any, scaling: str) -> dict[int, int]:
     """For each column whose scale ignores far rows in a fit of the whole table, how many."""
-    whole = subsets_of(engine, table, [np.arange(table.shape[1])])
-    ignored = engine.download(fit_scalers(engine, whole, scaling).ignored)[0]
+    ignored = whole_scalers(engine, table, scaling).ignored
     return {column: count for column, count in enumerate(ignored.tolist()) if count}

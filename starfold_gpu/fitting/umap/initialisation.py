@@ -106,7 +106,8 @@ def copy_axes(
         starts[subset, row, component] = axes[subset, row, component + 1]
 
 
-def _principal_axes(engine: Engine, scaled: Any, width: int) -> Any:
+def principal_axes(engine: Engine, scaled: Any, width: int) -> Any:
+    """The rows on their `width` leading axes, by subspace iteration."""
     count, rows, columns = scaled.shape
     clipped = engine.empty(scaled.shape, np.float32)
     engine.launch(clip_outliers, (count, rows), scaled, clipped)
@@ -123,7 +124,7 @@ def find_starts(engine: Engine, scaled: Any, graphs: Graphs, order: Any, starts:
     """Fill `starts` (subset, row, component) with centred axes of unit variance."""
     count, rows, components = starts.shape
     width = start_width(components)
-    axes = _principal_axes(engine, scaled, width)
+    axes = principal_axes(engine, scaled, width)
     engine.launch(add_noise, (count, rows), axes, 1)
     axes, spare = orthonormalise(engine, axes), engine.empty(axes.shape, np.float32)
     neighbourhoods = engine.empty(

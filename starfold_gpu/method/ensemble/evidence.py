@@ -87,8 +87,8 @@ class WorldEvidence:
         )
 
 
-def _best_matches(refit: Refit, cells: Overlaps, groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's best Jaccard index (NaN if not drawn) and that cluster's medians (or NaN)."""
+def _best_matches(cells: Overlaps, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's best Jaccard index (NaN if not drawn), and the cluster that has it, or noise."""
     cluster_sizes = np.bincount(cells.clusters - NOISE, cells.counts)[1:]
     group_sizes = np.bincount(cells.groups - NOISE, cells.counts, groups + 1)[1:]
     real = (cells.clusters != NOISE) & (cells.groups != NOISE)
@@ -98,9 +98,9 @@ def _best_matches(refit: Refit, cells: Overlaps, groups: int) -> tuple[np.ndarra
     matched, first = np.unique(group[best_first], return_index=True)
     scores = np.where(group_sizes > 0, 0.0, np.nan)
     scores[matched] = jaccard[best_first[first]]
-    medians = np.full((groups, refit.medians.shape[1]), np.nan)
-    medians[matched] = refit.medians[cluster[best_first[first]]]
-    return scores, medians
+    clusters = np.full(groups, NOISE)
+    clusters[matched] = cluster[best_first[first]]
+    return scores, clusters
 
 
 def _percentiles(values: np.ndarray, percents: Sequence[int]) -> np.ndarray:
@@ -117,7 +117,7 @@ def _percentiles(values: np.ndarray, percents: Sequence[int]) -> np.ndarray:
 
 
 def _label_matrix(refits: Sequence[Refit], rows: int) -> np.ndarray:
-    narrow = max(len(refit.medians) for refit in refits) <= np.iinfo(np.int16).max
+    narrow = max(refit.labels.max() for refit in refits) < np.iinfo(np.int16).max
     world_labels = np.full((len(refits), rows), ABSENT, np.int16 if narrow else np.int32)
     for own, refit in zip(world_labels, refits, strict=True):
         own[refit.rows] = refit.labels
@@ -125,15 +125,30 @@ def _label_matrix(refits: Sequence[Refit], rows: int) -> np.ndarray:
 
 
 def weigh_refits(
-    engine: Engine, labels: np.ndarray, refits: Sequence[Refit], *, measured: bool, began: float
+    engine: Engine,
+    labels: np.ndarray,
+    refits: Sequence[Refit],
+    *,
+    measured: bool,
+    began: float,
+    by_group: bool = False,
 ) -> WorldEvidence:
+    """`by_group` says that the refits' medians are of the groups, not of their own clusters."""
     groups, world_labels = int(labels.max()) + 1, _label_matrix(refits, len(labels))
     overlaps = [count_overlaps(refit.labels, labels[refit.rows]) for refit in refits]
     composition = find_composition(overlaps)
     unresolved, own_support = unresolved_and_own_support(engine, labels, world_labels, composition)
-    matches = [_best_matches(*pair, groups) for pair in zip(refits, overlaps, strict=True)]
-    jaccard, medians = (np.array(part) for part in zip(*matches, strict=True))
-    counts = np.array([len(refit.medians) for refit in refits], world_labels.dtype)
+    jaccard, matches = map(
+        np.array, zip(*(_best_matches(own, groups) for own in overlaps), strict=True)
+    )
+    unmatched = np.full((1, refits[0].medians.shape[1]), np.nan)  # the row that noise indexes
+    medians = np.array(
+        [
+            refit.medians if by_group else np.vstack([refit.medians, unmatched])[clusters]
+            for refit, clusters in zip(refits, matches, strict=True)
+        ]
+    )
+    counts = np.array([refit.labels.max() + 1 for refit in refits], world_labels.dtype)
     fewest, most = np.percentile(counts, BAND)
     agreements = compare(engine, world_labels, labels)
     return WorldEvidence(

@@ -1,23 +1,17 @@
 """Fits on every row of a table."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from starfold_gpu.engines.engine import Engine
 from starfold_gpu.fitting.fits import Fit, FitError
 from starfold_gpu.fitting.params import Params, default_params
 from starfold_gpu.fitting.prepared import PreparedSubsets
 from starfold_gpu.method.execution.fit_jobs import FitRequest, SingleFitJob, Subset
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Worker
-from starfold_gpu.method.scoring.agreement import compare
 from starfold_gpu.method.seeds import Stream
-
-# After a second look. Its groups are large and often thin, and about one layout in ten tears one.
-SPARE_FITS = 2
 
 
 @dataclass(frozen=True)
@@ -52,18 +46,10 @@ def fit_whole_table(run: Run, fits: Sequence[tuple[Params, int]]) -> list[WholeF
     return run.executor.map(jobs, 1)  # one batch, so that they share their graph
 
 
-def most_typical(engine: Engine, fits: Sequence[WholeFit]) -> WholeFit:
-    """The fit that agrees best with them all, and of equals the first."""
-    labels = np.array([fit.labels for fit in fits])
-    totals = [math.fsum(own.product for own in compare(engine, labels, one)) for one in labels]
-    return fits[totals.index(max(totals))]
-
-
-def final_fits(run: Run, deployed: Params, spares: int) -> list[WholeFit]:
-    """The answer, the defaults' and, unless the answer's layout is one, a map."""
+def final_fits(run: Run, deployed: Params) -> list[WholeFit]:
+    """The chosen setting's, the defaults' and, unless the first layout is one, a map."""
     flat = [replace(deployed, n_components=2)] if deployed.n_components != 2 else []
-    settings = [deployed, default_params(), *flat, *[deployed] * spares]
-    seeded = [(params, run.seed(Stream.FINAL_FIT, i)) for i, params in enumerate(settings)]
-    first, defaults, *rest = fit_whole_table(run, seeded)
-    maps, rivals = rest[: len(flat)], rest[len(flat) :]
-    return [most_typical(run.engine, [first, *rivals]) if rivals else first, defaults, *maps]
+    settings = [deployed, default_params(), *flat]
+    return fit_whole_table(
+        run, [(p, run.seed(Stream.FINAL_FIT, i)) for i, p in enumerate(settings)]
+    )

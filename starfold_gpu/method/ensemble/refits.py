@@ -24,7 +24,7 @@ Sampler = Callable[[np.ndarray, np.ndarray, np.random.Generator], Any]
 class Refit:
     rows: np.ndarray
     labels: np.ndarray
-    medians: np.ndarray  # (cluster, column)
+    medians: np.ndarray  # (cluster, column), or (group, column) if groups were given
     seed: int
     error: str
 
@@ -51,16 +51,17 @@ def _measured(sampler: Sampler, values: np.ndarray, rows: np.ndarray, generator:
     return measured
 
 
-def cluster_medians(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Column medians (cluster, column), for clusters numbered from 0 with no gaps."""
-    counts = np.bincount(labels - NOISE)
-    starts, sizes = np.cumsum(counts)[:-1], counts[1:]
+def cluster_medians(values: np.ndarray, labels: np.ndarray, count: int = 0) -> np.ndarray:
+    """Column medians (cluster, column) of at least `count` clusters; NaN for an empty one."""
+    counts = np.bincount(labels - NOISE, minlength=count + 1)
+    found = np.flatnonzero(counts[1:])
+    starts, sizes = np.cumsum(counts)[found], counts[1:][found]
     narrow = labels.astype(np.min_scalar_type(-len(counts)))  # up to 16 bits, NumPy sorts by radix
-    medians = np.empty((len(sizes), values.shape[1]))
+    medians = np.full((len(counts) - 1, values.shape[1]), np.nan)
     for index, column in enumerate(values.T):
         by_value = np.argsort(column)
         ordered = column[by_value[np.argsort(narrow[by_value], kind="stable")]]
-        medians[:, index] = (
+        medians[found, index] = (
             ordered[starts + (sizes - 1) // 2] / 2 + ordered[starts + sizes // 2] / 2
         )
     return medians + 0.0
@@ -77,14 +78,20 @@ def draw_world(
     return Subset(run.table, drawn), rows
 
 
-def run_refits(run: Run, params: Params, size: int, sampler: Sampler | None) -> list[Refit]:
-    """Refits of `size` rows each. The sampler is called in order, from the caller's thread."""
+def run_refits(
+    run: Run, params: Params, size: int, sampler: Sampler | None, groups: np.ndarray | None = None
+) -> list[Refit]:
+    """Refits of `size` rows each. The sampler is called in order, from the caller's thread.
+
+    Medians are of each refit's clusters, or of its draws from `groups` if those are given.
+    """
     spec, tables, refits = run.spec([params]), run.executor.worker.tables, list[Refit]()
 
     def describe(job: LabelJob, rows: np.ndarray, fit: Labelling) -> Refit:
         subset, error = job.request.subset, fit.error and f"FitError: {fit.error}"
         values = tables.on_host(subset.table) if sampler else matrix[rows]
-        medians = cluster_medians(values, fit.labels)
+        owners, count = (fit.labels, 0) if groups is None else (groups[rows], groups.max() + 1)
+        medians = cluster_medians(values, owners, count)
         return Refit(rows.astype(np.int32), fit.labels, medians, job.request.seed, error)
 
     matrix = run.matrix

@@ -18,7 +18,7 @@ EPOCH_SECONDS, ROW_SECONDS = 9e-8, 1.5e-5
 
 @dataclass(frozen=True)
 class Estimate:
-    """Rough, and for a run with no second look. With the "cpu" engine the memories add up."""
+    """Rough. With the "cpu" engine the memories add up."""
 
     most_fits: int
     engine_bytes: int
@@ -26,7 +26,7 @@ class Estimate:
     cpu_seconds: float  # on one core of the "cpu" engine
 
 
-def most_look_fits(config: Config, exploration_only: bool = False) -> int:
+def most_search_fits(config: Config, exploration_only: bool = False) -> int:
     copies = config.n_null_rescore if config.copy_family else 0
     trials = config.n_explore + 1 if exploration_only else config.n_trials
     fresh = 0 if exploration_only else (config.n_rescore + 1) * (1 + copies)
@@ -37,11 +37,18 @@ def most_confirmation_fits(config: Config) -> int:
     return config.n_confirm * config.n_resamples * 2 * (1 + bool(config.copy_family))
 
 
+def most_answer_fits(config: Config) -> int:
+    """Two settings on each copy, and up to two fits of each setting to reproduce the groups."""
+    copies = config.n_null_max * 2 * config.n_resamples * bool(config.copy_family)
+    return config.second_look * (copies + 2 * config.n_explore)
+
+
 def most_calibration_fits(config: Config) -> int:
-    each = (config.n_explore + 1) * config.n_resamples * (1 + sum(map(bool, config.looks)))
-    if config.null_procedure == "full_search":
-        each = most_look_fits(config) * len(config.looks)
-    return each * (config.n_null_max * len(config.null_families) + bool(config.null_families))
+    each = most_search_fits(config, exploration_only=config.null_procedure == "exploration")
+    copies = config.n_null_max * len(config.null_families)
+    if config.second_look:
+        return copies * config.n_explore * config.n_resamples
+    return each * (copies + bool(copies))
 
 
 def fit_memory(spec: GraphSpec, rows: int, columns: int, kept: int = 1) -> int:
@@ -54,13 +61,17 @@ def estimate_run(shape: Shape, config: Config) -> Estimate:
     rows, columns = shape
     spec = GraphSpec(config.scaling, config.space.n_neighbors[1], config.space.n_components[1])
     searched = round(min(config.search_rows or rows, rows) * config.resample_fraction)
-    scored = most_look_fits(config) + most_confirmation_fits(config) + most_calibration_fits(config)
+    scored = (
+        most_search_fits(config) + most_confirmation_fits(config) + most_calibration_fits(config)
+    )
+    scored += most_answer_fits(config)
     fits = ((scored, searched), (3, rows), (config.n_worlds, round(rows * config.world_fraction)))
     searching = fit_memory(spec, searched, columns, 3 * config.n_resamples)
+    agreeing = config.second_look * (20 * config.n_explore * config.n_resamples + 500)
     return Estimate(
         most_fits=sum(count for count, _ in fits),
         engine_bytes=max(searching, fit_memory(spec, rows, columns)),
-        host_bytes=rows * (32 * columns + 16 * config.n_worlds + 100),
+        host_bytes=rows * (32 * columns + 16 * config.n_worlds + 100) + searched * agreeing,
         cpu_seconds=sum(
             n * size * (count_epochs(size) * EPOCH_SECONDS + ROW_SECONDS) for n, size in fits
         ),

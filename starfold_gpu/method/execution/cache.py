@@ -54,6 +54,11 @@ class JobCache:
     def add(self, jobs: Sequence[Job[Any]], outcomes: Sequence[Any]) -> None:
         self._outcomes.update(zip(map(_key, jobs), outcomes, strict=True))
 
+    def forget(self, jobs: Sequence[Job[Any]]) -> None:
+        """Free the memory of outcomes that will not be asked for again."""
+        for job in jobs:
+            self._outcomes.pop(_key(job), None)
+
 
 def _restored(hint: Any, array: np.ndarray) -> Any:
     if hint is np.ndarray:

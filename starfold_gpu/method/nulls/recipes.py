@@ -1,5 +1,6 @@
 """The tables of a run: the user's, and those derived from it, each named by its recipe."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,6 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import F64, I32, kernel
-from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.method.nulls.copies import Copier
 from starfold_gpu.method.seeds import draw_rows
 
@@ -33,13 +33,14 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Given:
-    """Other values in the table's place, known by their fingerprint."""
+    """An array that a job carries, known by its digest. In a recipe it takes the table's place."""
 
     matrix: np.ndarray = field(repr=False, compare=False)
     digest: str = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "digest", fingerprint(self.matrix))
+        digest = hashlib.sha256(np.ascontiguousarray(self.matrix).data).hexdigest()
+        object.__setattr__(self, "digest", f"{self.matrix.dtype}{self.matrix.shape}{digest}")
 
 
 # The steps that lead from the user's table to another. They are all that a worker needs.

@@ -16,6 +16,7 @@ from starfold_gpu.engines.language import (
     kernel,
     sqrt,
 )
+from starfold_gpu.fitting.prepared import PreparedSubsets
 from starfold_gpu.fitting.primitives.arithmetic import first_at_least, key_row, key_value
 from starfold_gpu.method.scoring.agreement import ABSENT
 
@@ -79,3 +80,33 @@ def label_held_out(
     shared = place < judged.shape[0] and judged[place] == row
     own[pair, query] = i64(labels[judge, place]) if shared else ABSENT
     predicted[pair, query] = vote(labels[teacher], voters[sources[teacher], query])[0]
+
+
+@kernel()
+def extend_labels(
+    fit: int,
+    row: int,
+    sources: Annotated[I32, "fit"],
+    labels: Annotated[I32, "fit row"],
+    rows: Annotated[I32, "subset row"],
+    held_out: Annotated[I32, "subset query"],
+    voters: Annotated[I64, "subset query rank"],
+    extended: Annotated[I32, "fit table_row"],
+) -> None:
+    """A fitted row keeps its label, and a held-out row takes the vote of its nearest ones."""
+    subset, query = sources[fit], row - labels.shape[1]
+    if query < 0:
+        extended[fit, rows[subset, row]] = labels[fit, row]
+    else:
+        extended[fit, held_out[subset, query]] = vote(labels[fit], voters[subset, query])[0]
+
+
+def label_every_row(
+    engine: Engine, prepared: PreparedSubsets, subsets: list[int], labels: np.ndarray
+) -> np.ndarray:
+    """From labels (subset, row) of those prepared subsets, to labels for their whole table."""
+    extended = engine.empty((len(subsets), prepared.rows + prepared.held_out.shape[1]), np.int32)
+    own = (engine.upload(part, np.int32) for part in (subsets, labels))
+    plan = prepared.members, prepared.held_out, prepared.voters
+    engine.launch(extend_labels, extended.shape, *own, *plan, extended)
+    return engine.download(extended).astype(np.min_scalar_type(-1 - int(labels.max(initial=0))))

@@ -1,11 +1,14 @@
 """Jobs that score a setting on a plan of the table, or of a copy."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from starfold_gpu.fitting.fits import Cut, Fit
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec, PreparedSubsets
 from starfold_gpu.method.execution.fit_jobs import FitJob, FitRequest, Fitted, Subset
@@ -15,6 +18,7 @@ from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.plans import draws
 from starfold_gpu.method.scoring.score import Score
 from starfold_gpu.method.scoring.scorer import score_labels
+from starfold_gpu.method.scoring.vote import label_every_row
 
 
 class Resampling(NamedTuple):
@@ -33,12 +37,20 @@ def resamplings(run: Run, plan_seed: int, copies: Iterable[Copy]) -> list[Resamp
 
 
 @dataclass(frozen=True)
-class ScoreJob(FitJob[Score]):
+class Scored(Score):
+    """A setting's own score, and the best-scoring of any further cuts of its layouts."""
+
+    best_cut: np.ndarray = field(default_factory=partial(np.empty, 0, np.int8))  # (fit, row)
+
+
+@dataclass(frozen=True)
+class ScoreJob(FitJob[Scored]):
     resampling: Resampling
     params: Params
     n_fits: int | None = None  # on the first subsets of the plan; by default on all
+    cuts: tuple[Cut, ...] = ()
 
-    outcome, holds_out = Score, True
+    outcome, holds_out = Scored, True
 
     @property
     def subsets(self) -> tuple[Subset, ...]:
@@ -47,19 +59,30 @@ class ScoreJob(FitJob[Score]):
     @property
     def fits(self) -> list[FitRequest]:
         pairs = zip(*self.resampling, strict=True)
-        return [FitRequest(subset, self.params, seed) for subset, seed in pairs][: self.n_fits]
+        return [FitRequest(own, self.params, seed, self.cuts) for own, seed in pairs][: self.n_fits]
 
     @classmethod
     def summarise(
         cls, worker: Worker, prepared: PreparedSubsets, done: Sequence[tuple[Self, Fitted]]
-    ) -> list[Score]:
-        labelled = [
-            (subsets, np.array([fit.labels for fit in fits]))
-            for _, (subsets, fits) in done
-            if not fits[0].error
-        ]
-        scores = iter(score_labels(worker.engine, prepared, labelled))
-        return [Score(error=f[0].error) if f[0].error else next(scores) for _, (_, f) in done]
+    ) -> list[Scored]:
+        fitted = [own for _, own in done if not own.fits[0].error]
+        stacks = [np.stack([fit.cuts for fit in own.fits], axis=1) for own in fitted]
+        labelled = [(own.subsets, cut) for own, s in zip(fitted, stacks, strict=True) for cut in s]
+        scores, cuts = iter(score_labels(worker.engine, prepared, labelled)), iter(stacks)
+
+        def outcome(subsets: list[int], fits: list[Fit]) -> Scored:
+            if fits[0].error:
+                return Scored(error=fits[0].error)
+            stack = next(cuts)
+            own, *others = islice(scores, len(stack))
+            if not others:
+                return Scored(**vars(own))
+            best = stack[1 + np.argmax([score.value for score in others])]
+            return Scored(
+                **vars(own), best_cut=label_every_row(worker.engine, prepared, subsets, best)
+            )
+
+        return [outcome(*own) for _, own in done]
 
 
 def score_settings(

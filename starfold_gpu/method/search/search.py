@@ -4,13 +4,13 @@ import time
 from dataclasses import dataclass
 from typing import Any, Self
 
-from starfold_gpu.fitting.fits import FitError
+from starfold_gpu.fitting.fits import Cut, FitError
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.plans import ResamplePlan, make_plan
-from starfold_gpu.method.scoring.score import GAP, Objective, Score, gap
+from starfold_gpu.method.scoring.score import Score, gap
 from starfold_gpu.method.search.score_jobs import resamplings, score_settings
 from starfold_gpu.method.search.trials import TrialRecord, Trials
 from starfold_gpu.method.seeds import Stream
@@ -67,7 +67,7 @@ class SearchResult:
     plan: ResamplePlan
     # The rest is ours, and None in a search by the CPU Starfold.
     family: str | None = None  # of the copies
-    first_look: "SearchResult | None" = None  # the search that was blind, if this is the second
+    first_look: "SearchResult | None" = None  # only in runs of version 0.1 that searched twice
     origin: Origin | None = None
 
     @property
@@ -92,7 +92,7 @@ def _candidate(trial: TrialRecord, own: Score, *on_copies: Score) -> Candidate:
     )
 
 
-def _rescore(run: Run, family: str | None, trials: Trials, objective: Objective) -> list[Candidate]:
+def _rescore(run: Run, family: str | None, trials: Trials) -> list[Candidate]:
     """The candidates, best first on a fresh plan."""
     best = trials.best_first()[: run.config.n_rescore]
     chosen = [trials.records[number] for number in sorted({0, *(trial.number for trial in best)})]
@@ -102,7 +102,7 @@ def _rescore(run: Run, family: str | None, trials: Trials, objective: Objective)
     settings = [trial.params for trial in chosen]
     scores = score_settings(run, plans, settings, run.spec(settings))
     fresh = [(trial, [scores[plan, trial.params] for plan in plans]) for trial in chosen]
-    fresh.sort(key=lambda pair: (-objective.value(*pair[1]), -objective.tie_break(pair[0].params)))
+    fresh.sort(key=lambda pair: -gap(*pair[1]))
     return [_candidate(trial, *own) for trial, own in fresh]
 
 
@@ -111,16 +111,12 @@ def _unrescored(trial: TrialRecord) -> Candidate:
 
 
 def run_search(
-    run: Run,
-    family: str | None,
-    objective: Objective = GAP,
-    *,
-    exploration_only: bool = False,
+    run: Run, *, exploration_only: bool = False, cuts: tuple[Cut, ...] = ()
 ) -> SearchResult:
-    """One search, against copies of one family."""
+    """`cuts` are made of the design's layouts while they are at hand, for the consensus."""
     began, before, config = time.perf_counter(), run.n_fits, run.config
-    runner = Trials(run, family, objective)
-    runner.finish(dict(enumerate(runner.design.settings)), "exploration")
+    runner, family = Trials(run), config.copy_family
+    runner.finish(dict(enumerate(runner.design.settings)), "exploration", cuts)
     if not exploration_only:
         runner.converge()
         runner.complete_pruned()
@@ -132,7 +128,7 @@ def run_search(
         ranked = [_unrescored(complete[0]), _unrescored(trials[0])]
         stop_reason = "exploration_only"
     else:
-        ranked = _rescore(run, family, runner, objective)
+        ranked = _rescore(run, family, runner)
         stop_reason = "patience" if len(trials) < config.n_trials else "budget"
     winner, default = ranked[0], next(c for c in ranked if c.trial_number == 0)
     pairs = zip(winner.fresh_pair_scores, default.fresh_pair_scores, strict=False)

@@ -2,21 +2,22 @@
 
 import math
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import median
 
+from starfold_gpu.fitting.fits import Cut
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec
 from starfold_gpu.method.execution.executor import batched
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.plans import subset_size
-from starfold_gpu.method.scoring.score import LEADING_FITS, Objective, Score, gap
+from starfold_gpu.method.scoring.score import LEADING_FITS, Score, gap
 from starfold_gpu.method.search.score_jobs import Resampling, ScoreJob, resamplings
 from starfold_gpu.method.seeds import Stream
-from starfold_gpu.method.space import broad_points, design, params_at
+from starfold_gpu.method.space import design, params_at
 
 WAVE = 4  # trials proposed at once; part of the method, so never tied to the hardware
 
@@ -42,9 +43,9 @@ class TrialRecord:
     phase: str
 
 
-def search_plans(run: Run, families: Sequence[str | None]) -> list[Resampling]:
-    """The search's plan on the table, then on its one fixed copy of each family."""
-    copies = [Copy(family, run.seed(Stream.SEARCH_COPY)) for family in families if family]
+def search_plans(run: Run, family: str | None) -> list[Resampling]:
+    """The search's plan on the table, then on its one fixed copy."""
+    copies = [Copy(family, run.seed(Stream.SEARCH_COPY))] if family else []
     return resamplings(run, run.random_state, copies)
 
 
@@ -58,8 +59,6 @@ class Design:
         self.methods = config.space.selection_method
         trials = design(self.axes, self.methods, config.n_explore, run.random_state)
         self.points, self.settings = zip(*trials, strict=True)
-        self.broad_axes = config.space.broad_axes(run.rows, fit_rows)
-        self.broad_points = broad_points(self.broad_axes, self.methods, fit_rows)
         most = self.axes["n_neighbors"].high, self.axes["n_components"].high
         self.spec = GraphSpec(config.scaling, *most)
 
@@ -67,11 +66,10 @@ class Design:
 class Trials:
     """Scores trials on the search's plan, on the table and on its one fixed copy."""
 
-    def __init__(self, run: Run, family: str | None, objective: Objective) -> None:
-        self._run, self._config, self._objective = run, run.config, objective
-        self._plans, self.design = search_plans(run, [family]), Design(run)
+    def __init__(self, run: Run) -> None:
+        self._run, self._config = run, run.config
+        self._plans, self.design = search_plans(run, run.config.copy_family), Design(run)
         self._records: dict[int, TrialRecord] = {}
-        self._values: dict[int, float] = {}  # of the objective
         self._leading: dict[int, float] = {}  # of complete trials
         self._seconds: dict[int, float] = {}
 
@@ -81,33 +79,28 @@ class Trials:
 
     def best_first(self, state: str = "complete") -> list[TrialRecord]:
         found = (trial for trial in self.records if trial.state == state)
-        return sorted(
-            found, key=lambda t: (-self._values[t.number], -self._objective.tie_break(t.params))
-        )
+        return sorted(found, key=lambda trial: -trial.score)
 
     def converge(self) -> None:
         # Here, so that Optuna loads after the first fits.
         from starfold_gpu.method.search.proposals import Proposer
 
-        axes = self.design.broad_axes if self._objective.broad else self.design.axes
-        proposer = Proposer(axes, self.design.methods, self._run.random_state)
+        proposer = Proposer(self.design.axes, self.design.methods, self._run.random_state)
         for point, record in zip(self.design.points, self.records, strict=True):
-            proposer.add(point, record.state, self._values[record.number])
-        for point in self.design.broad_points if self._objective.broad else ():
-            proposer.enqueue(point)
+            proposer.add(point, record.state, record.score)
         for first in range(len(self.design.points), self._config.n_trials, WAVE):
             numbers = range(first, min(first + WAVE, self._config.n_trials))
             wave = {number: params_at(proposer.ask()) for number in numbers}
             self.finish(self._survivors(wave), "convergence")
             for number in numbers:
-                proposer.tell(number, self._records[number].state, self._values[number])
+                proposer.tell(number, self._records[number].state, self._records[number].score)
             if any(map(self._out_of_patience, numbers)):
                 return
 
     def complete_pruned(self) -> None:
         """A gap is at most the score, so only a partial score above the best gap can yet win."""
         bar = self._best_until(len(self._records))
-        hopeful = [trial for trial in self.best_first("pruned") if self._values[trial.number] > bar]
+        hopeful = [trial for trial in self.best_first("pruned") if trial.score > bar]
         chosen = hopeful[: self._config.n_complete_pruned]
         self.finish({trial.number: trial.params for trial in chosen}, "completion")
 
@@ -118,7 +111,7 @@ class Trials:
         return self._best_until(number) - self._best_until(earlier) < self._config.min_improvement
 
     def _best_until(self, last: int) -> float:
-        values = (self._values[trial.number] for trial in self.best_first() if trial.number <= last)
+        values = (trial.score for trial in self.best_first() if trial.number <= last)
         return next(values, -math.inf)
 
     @contextmanager
@@ -140,20 +133,24 @@ class Trials:
         with self._timing(wave):
             partials = self._run.executor.map(jobs, LEADING_FITS * self._run.rows)
         for number, partial in zip(wave, partials, strict=True):
-            if not partial.error and self._objective.value(partial) < bar:
+            if not partial.error and partial.value < bar:
                 self._record(number, wave[number], "convergence", partial, pruned=True)
         return {number: params for number, params in wave.items() if number not in self._records}
 
-    def finish(self, trials: dict[int, Params], phase: str) -> None:
-        """Score trials in full, on the table and the copy."""
+    def finish(self, trials: dict[int, Params], phase: str, cuts: tuple[Cut, ...] = ()) -> None:
+        """Score trials in full. The table's layouts, but for the defaults', also get `cuts`."""
         spec, plans = self.design.spec, self._plans
-        jobs = [ScoreJob(spec, plan, params) for params in trials.values() for plan in plans]
+        jobs = [
+            ScoreJob(spec, plan, params, cuts=cuts if number and plan is plans[0] else ())
+            for number, params in trials.items()
+            for plan in plans
+        ]
         with self._timing(trials):
             scores = self._run.executor.map(jobs, self._config.n_resamples * self._run.rows)
         for number, (own, *on_copy) in zip(trials, batched(scores, len(plans)), strict=True):
             self._record(number, trials[number], phase, own, *on_copy)
             if not own.error:
-                self._leading[number] = self._objective.value(own.leading)
+                self._leading[number] = own.leading.value
 
     def _record(
         self,
@@ -164,7 +161,6 @@ class Trials:
         *on_copy: Score,
         pruned: bool = False,
     ) -> None:
-        self._values[number] = self._objective.value(own, *on_copy)
         whole = not (pruned or own.error)
         self._records[number] = TrialRecord(
             number=number,

@@ -1,4 +1,4 @@
-"""The calibration test: does the search find as much on structureless copies?"""
+"""The calibration test: does the method find as much on structureless copies?"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from starfold_gpu.method.config import Config
+from starfold_gpu.method.consensus.consensus import find_consensus, layout_settings
+from starfold_gpu.method.consensus.hierarchy import Hierarchy
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.score import gap
 from starfold_gpu.method.search.score_jobs import score_settings
 from starfold_gpu.method.search.search import SearchResult, run_search
-from starfold_gpu.method.search.second_look import look_again
 from starfold_gpu.method.search.trials import Design, search_plans
 from starfold_gpu.method.seeds import Stream
 
@@ -56,10 +57,13 @@ def _exceeding(values: Sequence[float], observed: float) -> int:
     return sum(value >= observed for value in values)
 
 
-def _sequence(
+def until_matched(
     config: Config, observed: float, measure: Callable[[range], Sequence[float]]
 ) -> tuple[float, ...]:
-    """A batch has as many copies as exceedances are lacking, so it never passes the stop."""
+    """Besag and Clifford's sequential test: copies are drawn until some have matched the table.
+
+    A batch has as many copies as exceedances are lacking, so it never passes the stop.
+    """
     values: list[float] = []
     while lacking := min(
         config.null_exceedances - _exceeding(values, observed), config.n_null_max - len(values)
@@ -70,11 +74,10 @@ def _sequence(
 
 def weigh_copies(config: Config, observed: float, measure: Measure) -> NullEvidence:
     families = config.null_families
-    skipped = (
-        "null_not_run" if not families else None if observed > 0 else "observed_statistic_zero"
-    )
+    skipped = None if observed > 0 else "observed_statistic_zero"
+    skipped = skipped if families else "null_not_run"
     values = tuple(
-        () if skipped else _sequence(config, observed, partial(measure, position))
+        () if skipped else until_matched(config, observed, partial(measure, position))
         for position in range(len(families))
     )
     counts, hits = tuple(map(len, values)), tuple(_exceeding(own, observed) for own in values)
@@ -100,45 +103,53 @@ def weigh_copies(config: Config, observed: float, measure: Measure) -> NullEvide
 
 
 def _exploration_maxima(tables: Sequence[Run]) -> list[float]:
-    """Each table's largest gap over the fixed design, against a copy of either look's family."""
-    design, looks = Design(tables[0]), tables[0].config.looks
-    plans = [search_plans(table, looks) for table in tables]
+    """Each table's largest gap over the fixed design."""
+    design = Design(tables[0])
+    plans = [search_plans(table, table.config.copy_family) for table in tables]
     every_plan = [plan for own in plans for plan in own]
     scores = score_settings(tables[0], every_plan, design.settings, design.spec)
-    return [
-        max(
-            (
-                gap(scores[table, params], *(scores[copy, params] for copy in against))
-                for params in design.settings
-                for against in [[copy] for copy in copies] or [[]]
-                if not scores[table, params].error
-            ),
-            default=0.0,
-        )
-        for table, *copies in plans
-    ]
+    tried = [[[scores[plan, p] for plan in own] for p in design.settings] for own in plans]
+    return [max((gap(*one) for one in own if not one[0].error), default=0.0) for own in tried]
 
 
-def _statistics(tables: Sequence[Run]) -> list[float]:
+def _search_statistics(tables: Sequence[Run]) -> list[float]:
     if tables[0].config.null_procedure == "exploration":
         return _exploration_maxima(tables)
-    return [look_again(t, run_search(t, t.config.copy_family)).score_selected for t in tables]
+    return [run_search(table).score_selected for table in tables]
 
 
-def calibrate(run: Run, search: SearchResult) -> NullEvidence:
-    """The table's own statistic is computed just as each copy's is."""
+def _strongest_groups(tables: Sequence[Run]) -> list[float]:
+    found = find_consensus(tables, layout_settings(tables[0]), Design(tables[0]).spec)
+    return [own.strongest for own in found]
+
+
+def calibrate(run: Run, search: SearchResult, hierarchy: Hierarchy | None) -> NullEvidence:
+    """Copies go through what made the answer: the whole consensus, or else the search."""
     config, began = run.config, time.perf_counter()
+    statistics = _strongest_groups if hierarchy else _search_statistics
 
     def measure(position: int, numbers: range) -> list[float]:
         seeds = (run.seed(Stream.CALIBRATION_COPY, position, number) for number in numbers)
-        return _statistics([run.derived(Copy(config.null_families[position], s)) for s in seeds])
+        return statistics([run.derived(Copy(config.null_families[position], s)) for s in seeds])
 
-    if not config.null_families:
+    if hierarchy:
+        observed = float(hierarchy.group_evidence.max())
+    elif config.null_families:
+        (observed,) = statistics([run])  # afresh, as the search may be another engine's
+    else:
         full = config.null_procedure == "full_search"
-        return weigh_copies(
-            config, search.score_selected if full else search.exploration_max, measure
-        )
-    (observed,) = _statistics([run])
+        observed = search.score_selected if full else search.exploration_max
     before = run.n_fits
     evidence = weigh_copies(config, observed, measure)
-    return replace(evidence, n_fits=run.n_fits - before, seconds=time.perf_counter() - began)
+    if hierarchy:
+        evidence = replace(evidence, statistic_name="strongest_group")
+    seconds = time.perf_counter() - began if config.null_families else 0.0
+    return replace(evidence, n_fits=run.n_fits - before, seconds=seconds)
+
+
+def calibrated(hierarchy: Hierarchy | None, null: NullEvidence) -> Hierarchy | None:
+    """The groups' p-values from a calibration's copies, of the family that came closest."""
+    if hierarchy is None or null.skipped_reason:
+        return hierarchy
+    closest = null.values[null.p_values.index(null.p_value)]
+    return replace(hierarchy.tested(closest), alpha=null.alpha)

@@ -1,4 +1,4 @@
-"""The winner's gap, measured on plans and copies that had no part in choosing it."""
+"""The answer's setting: its gap, measured on plans and copies that had no part in choosing it."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,6 @@ from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.score import gap
 from starfold_gpu.method.search.score_jobs import resamplings, score_settings
-from starfold_gpu.method.search.search import SearchResult
 from starfold_gpu.method.seeds import Stream
 
 
@@ -51,14 +50,14 @@ def t_interval(mean: float, error: float, count: int) -> tuple[float, float]:
     return mean - reach, mean + reach
 
 
-def confirm(run: Run, search: SearchResult) -> Confirmation:
+def confirm(run: Run, winner: Params, default: Params, family: str | None) -> Confirmation:
     before, count = run.n_fits, run.config.n_confirm
     plans = []
     for number in range(count):
         seed = run.seed(Stream.CONFIRMATION_COPY, number)
-        copies = [Copy(search.family, seed)] if search.family else []
+        copies = [Copy(family, seed)] if family else []
         plans.append(resamplings(run, run.seed(Stream.CONFIRMATION_PLAN, number), copies))
-    winner, default = settings = search.selected, search.trials[0].params
+    settings = winner, default
     every_plan = [plan for own in plans for plan in own]
     scores = score_settings(run, every_plan, settings, run.spec(settings))
 
@@ -71,7 +70,7 @@ def confirm(run: Run, search: SearchResult) -> Confirmation:
     agreements, coverages = [score.agreement for score in own], [score.coverage for score in own]
     modularities = [score.modularity for score in own]
     return Confirmation(
-        family=search.family,
+        family=family,
         gap=fmean(gaps),
         gap_se=standard_error(gaps),
         gap_interval=t_interval(fmean(gaps), standard_error(gaps), count),

@@ -28,6 +28,7 @@ class LabelComparison:
     precision_interval: np.ndarray
     cells: np.ndarray  # the confusion table's non-empty (class, group, rows)
     n_groups: int
+    row_classes: np.ndarray | None = None  # by kept row, its place in `classes` or -1
 
     def __repr__(self) -> str:
         return f"<LabelComparison: recovery {self.recovery:.2f} of {len(self.classes)} classes>"
@@ -57,6 +58,8 @@ def compare_with_classes(
 ) -> LabelComparison:
     known, n_groups = ~np.ma.getmaskarray(truth), int(labels.max()) + 1
     names, classes = np.unique(truth.data[known], return_inverse=True)
+    row_classes = np.full(len(labels), NOISE, np.int32)
+    row_classes[known] = classes
     labels, units = labels[known], units[known]
     cells = np.column_stack(count_overlaps(classes, labels))
     stands_for = np.full(n_groups + 1, NOISE)
@@ -80,4 +83,5 @@ def compare_with_classes(
         precision_interval=precision[1],
         cells=cells,
         n_groups=n_groups,
+        row_classes=row_classes,
     )

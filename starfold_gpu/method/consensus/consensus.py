@@ -1,0 +1,149 @@
+"""From a table and some settings of UMAP to its parts, and how they join."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.fitting.fits import Cut
+from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE, by_size
+from starfold_gpu.fitting.params import Params
+from starfold_gpu.fitting.prepared import GraphSpec
+from starfold_gpu.fitting.primitives.scaling import whole_scalers
+from starfold_gpu.fitting.umap.initialisation import principal_axes
+from starfold_gpu.method.consensus.borders import Weigher, find_borders
+from starfold_gpu.method.consensus.joining import join_parts
+from starfold_gpu.method.consensus.neighbourhoods import (
+    SMALLEST_GROUP,
+    dimensions_and_outliers,
+    find_neighbourhoods,
+)
+from starfold_gpu.method.consensus.parts import find_parts
+from starfold_gpu.method.execution.executor import batched
+from starfold_gpu.method.execution.run import Run
+from starfold_gpu.method.execution.worker import Job, Worker
+from starfold_gpu.method.nulls.recipes import Given, TableRecipe
+from starfold_gpu.method.search.score_jobs import ScoreJob
+from starfold_gpu.method.search.trials import Design, search_plans
+from starfold_gpu.method.units import first_identical
+
+CUT_SIZES, LARGEST_CUT = 10, 0.2  # so many sizes of cluster, up to that share of the rows
+WIDEST = 64  # valleys are sought among at most so many principal axes
+
+
+@dataclass(frozen=True)
+class Consensus:
+    """By row, its part or noise; then the fields of `Joins`."""
+
+    parts: np.ndarray
+    nodes: np.ndarray
+    borders: np.ndarray
+    group_evidence: np.ndarray
+    n_groups: int
+
+    @property
+    def strongest(self) -> float:
+        return float(self.group_evidence.max())
+
+
+def reduce_fits(
+    engine: Engine, table: Any, twins: np.ndarray, scaling: str, labels: np.ndarray
+) -> Consensus:
+    """`labels` are (fit, row). `twins` is, by row, the first row with the same values."""
+    by_row = np.ascontiguousarray(labels[labels.max(axis=1, initial=NOISE) != NOISE].T, np.int32)
+    on_device = engine.upload(by_row, np.int32)
+    scaled, keys = find_neighbourhoods(engine, table, scaling)
+    inverse_dimensions, far = dimensions_and_outliers(engine, keys)
+    parts = by_size(np.where(far, NOISE, find_parts(engine, by_row, on_device, keys))[twins])
+    points = scaled if scaled.shape[2] <= WIDEST else principal_axes(engine, scaled, WIDEST)
+    weigher = Weigher(engine.download(points)[0], parts, inverse_dimensions)
+    borders = find_borders(engine, keys, on_device, parts)
+    return Consensus(parts, *join_parts(engine, weigher, borders))
+
+
+@dataclass(frozen=True)
+class ConsensusJob(Job[Consensus]):
+    table: TableRecipe
+    scaling: str
+    labels: Given
+
+    outcome = Consensus
+
+    @classmethod
+    def run(cls, worker: Worker, jobs: Sequence[Self]) -> list[Consensus]:
+        engine, tables = worker.engine, worker.tables
+
+        def work(batch: Sequence[Self]) -> list[Consensus]:
+            return [
+                reduce_fits(
+                    engine,
+                    tables.on_device(job.table),
+                    first_identical(tables.on_host(job.table)),
+                    job.scaling,
+                    job.labels.matrix,
+                )
+                for job in batch
+            ]
+
+        worker.kept = []
+        return engine.in_groups(work, jobs, 12 * jobs[0].labels.matrix.size + 1)
+
+
+def with_chosen_scaling(run: Run) -> Run:
+    """Standard scaling squashes a column of separate peaks, the very one that parts the groups."""
+    if run.config.scaling != "auto":
+        return run
+    table = run.executor.worker.tables.on_device(run.table)
+    usual, within = (whole_scalers(run.engine, table, own).spread for own in ("auto", "peaks"))
+    return (
+        run
+        if (usual == within).all()
+        else replace(run, config=replace(run.config, scaling="peaks"))
+    )
+
+
+def cut_grid(run: Run, flooded: bool = True) -> tuple[Cut, ...]:
+    """One spanning tree, cut at sizes from a few rows to a fifth of the table.
+
+    Where groups touch, HDBSCAN leaves their borders as noise, and the right cut would lose on
+    coverage unless that noise is flooded.
+    """
+    space, smallest = run.config.space, min(SMALLEST_GROUP, max(5, run.rows // 20))
+    low, high = space.min_cluster_size or (smallest, LARGEST_CUT * run.rows)
+    sizes = np.unique(np.geomspace(low, high, CUT_SIZES).round()).astype(int).tolist()
+    samples = min(SMALLEST_GROUP, low)
+    return tuple(
+        Cut(samples, size, way, flooded) for size in sizes for way in space.selection_method
+    )
+
+
+def at_cut(params: Params, cut: Cut) -> Params:
+    """That setting's layout, with this cut."""
+    return replace(
+        params,
+        min_samples=cut.min_samples,
+        min_cluster_size=cut.min_cluster_size,
+        selection_method=cut.selection_method,
+    )
+
+
+def layout_settings(run: Run) -> list[Params]:
+    """The Sobol design's, each with the grid's first cut: its own would take another tree."""
+    return [at_cut(params, cut_grid(run)[0]) for params in Design(run).settings[1:]]
+
+
+def find_consensus(
+    tables: Sequence[Run], settings: Sequence[Params], spec: GraphSpec
+) -> list[Consensus]:
+    """For each table, the consensus of every setting's best cut on the search's subsets."""
+    executor, rows, cuts = tables[0].executor, tables[0].rows, cut_grid(tables[0])
+    plans = [search_plans(run, None)[0] for run in tables]
+    fits = [ScoreJob(spec, plan, params, cuts=cuts) for plan in plans for params in settings]
+    scored = batched(executor.map(fits, len(plans[0].subsets) * rows), len(settings))
+    stacks = (np.vstack([one.best_cut.reshape(-1, rows) for one in own]) for own in scored)
+    jobs = [ConsensusJob(run.table, spec.scaling, Given(next(stacks))) for run in tables]
+    found = executor.map(jobs, rows)
+    executor.cache.forget([*fits, *jobs])
+    return found

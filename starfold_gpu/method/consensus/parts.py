@@ -1,0 +1,131 @@
+"""Parts: sets of rows that nearly all the fits keep together.
+
+This is average linkage on co-association, the share of the fits that put two rows in one cluster.
+It runs along neighbour edges, and knows a set by its commonest cluster in each fit, so it needs no
+matrix of pairs: the mean co-association of two sets is nearly
+
+    sum over fits of [their commonest clusters are the same] * share_a * share_b / fits.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.host_code import host_function
+from starfold_gpu.engines.language import F32, I32, Array, device_function, f32, i64, kernel
+from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE, find_root
+
+# Falling bars, so that the closest sets join first. The last is what makes a part.
+TOGETHER = np.array([1, 0.95, 0.9, 0.85, 0.8])
+FEWEST_ROWS = 5
+# Of its median cluster. A smaller set is a sliver between two borders, at any size of table.
+SMALLEST_SHARE = 0.1
+
+
+class Cores(NamedTuple):
+    """The sets that are large enough to be parts."""
+
+    clusters: Annotated[I32, "core fit"]  # the commonest in each fit
+    shares: Annotated[F32, "core fit"]  # of the core's rows that are in it
+    of_row: Annotated[I32, "row"]  # or NOISE
+    of_cluster: Annotated[I32, "fit cluster"]  # the core with the most rows there, or NOISE
+
+
+@host_function
+def _link(
+    labels: np.ndarray, neighbours: np.ndarray, bars: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's root, and each root's commonest clusters and their counts (row, fit)."""
+    rows, fits = labels.shape
+    clusters, counts = labels.copy(), (labels != NOISE).astype(np.int32)
+    ancestors, sizes = np.arange(rows, dtype=np.int32), np.ones(rows, np.int64)
+    for bar in bars:
+        for ends in neighbours:
+            for row in range(rows):
+                a, b = find_root(ancestors, row), find_root(ancestors, int(ends[row]))
+                if a == b:
+                    continue
+                pairs = 0
+                for fit in range(fits):
+                    same = clusters[a, fit] == clusters[b, fit]
+                    pairs += same * np.int64(counts[a, fit]) * counts[b, fit]
+                if pairs < bar * fits * sizes[a] * sizes[b]:
+                    continue
+                if sizes[a] < sizes[b]:
+                    a, b = b, a
+                ancestors[b] = a
+                sizes[a] += sizes[b]
+                for fit in range(fits):
+                    if clusters[a, fit] == clusters[b, fit]:
+                        counts[a, fit] += counts[b, fit]
+                    elif counts[a, fit] < counts[b, fit]:
+                        clusters[a, fit], counts[a, fit] = clusters[b, fit], counts[b, fit]
+    return np.array([find_root(ancestors, row) for row in range(rows)]), clusters, counts
+
+
+def _find_cores(labels: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The fields of `Cores`, from labels (row, fit) and neighbours (rank, row)."""
+    root_of, clusters, counts = _link(labels, neighbours, TOGETHER)
+    sizes = np.bincount(root_of, minlength=len(labels))
+    roots = np.flatnonzero(sizes >= FEWEST_ROWS)
+    around = [
+        np.bincount(own - NOISE)[commonest - NOISE]
+        for own, commonest in zip(labels.T, clusters[roots].T, strict=True)
+    ]
+    roots = roots[sizes[roots] >= SMALLEST_SHARE * np.median(around, axis=0)]
+    clusters, counts = clusters[roots], counts[roots]
+    of_root = np.full(len(labels), NOISE)
+    of_root[roots] = np.arange(len(roots))
+    of_cluster = np.full((labels.shape[1], labels.max() + 1), NOISE)
+    for owners, own, held in zip(of_cluster, clusters.T, counts.T, strict=True):
+        most_first = np.argsort(-held, kind="stable")[: np.count_nonzero(held)]
+        claimed, first = np.unique(own[most_first], return_index=True)
+        owners[claimed] = most_first[first]
+    return clusters, counts / sizes[roots, None], of_root[root_of], of_cluster
+
+
+@device_function
+def _association(cores: Cores, core: int, labels: Array) -> float:
+    total = f32(0)
+    for fit in range(labels.shape[0]):
+        if cores.clusters[core, fit] == labels[fit]:
+            total += cores.shares[core, fit]
+    return total
+
+
+@kernel()
+def assign_rows(
+    _: int, row: int, labels: Annotated[I32, "row fit"], cores: Cores, parts: Annotated[I32, "row"]
+) -> None:
+    """A row joins the core with which it has the highest mean co-association.
+
+    The candidates are its own core, and the main core of each of its clusters.
+    """
+    best, highest, last = i64(cores.of_row[row]), f32(0), i64(NOISE)
+    if best != NOISE:
+        highest = _association(cores, best, labels[row])
+    for fit in range(labels.shape[1]):
+        core = i64(NOISE)
+        if labels[row, fit] != NOISE:
+            core = i64(cores.of_cluster[fit, labels[row, fit]])
+        if core != NOISE and core != best and core != last:
+            association, last = _association(cores, core, labels[row]), core
+            if association > highest:
+                best, highest = core, association
+    parts[row] = best
+
+
+def find_parts(engine: Engine, labels: np.ndarray, on_device: Any, keys: Any) -> np.ndarray:
+    """By row, its part or noise. `labels` (row, fit) are also given on the device.
+
+    If the fits agree on nothing, the table is one part.
+    """
+    neighbours = np.ascontiguousarray(engine.download(keys)[0].T, np.int32)  # a key's low half
+    fields = _find_cores(labels, neighbours) if labels.size else [np.empty(0)]
+    if not len(fields[0]):
+        return np.zeros(len(labels), np.int32)
+    cores = Cores(*map(engine.upload, fields, ("i4", "f4", "i4", "i4")))
+    parts = engine.empty((len(labels),), np.int32)
+    engine.launch(assign_rows, (1, len(labels)), on_device, cores, parts)
+    return engine.download(parts)

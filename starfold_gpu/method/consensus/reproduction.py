@@ -1,0 +1,59 @@
+"""The one setting whose fits come closest to the consensus. Confirmation and refits use it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from starfold_gpu.fitting.fits import Fit
+from starfold_gpu.fitting.params import Params
+from starfold_gpu.fitting.prepared import PreparedSubsets
+from starfold_gpu.method.consensus.consensus import at_cut, cut_grid, layout_settings
+from starfold_gpu.method.execution.fit_jobs import FitRequest, SingleFitJob
+from starfold_gpu.method.execution.run import Run
+from starfold_gpu.method.execution.worker import Worker
+from starfold_gpu.method.nulls.recipes import Given
+from starfold_gpu.method.scoring.agreement import compare
+from starfold_gpu.method.search.score_jobs import resamplings
+from starfold_gpu.method.seeds import Stream
+
+FINALISTS = 4  # layouts that are tried on every subset, after all were tried on one
+
+
+@dataclass(frozen=True)
+class Matches:
+    by_cut: np.ndarray  # agreement times coverage
+
+
+@dataclass(frozen=True)
+class MatchJob(SingleFitJob[Matches]):
+    answer: Given
+
+    outcome = Matches
+
+    def describe(self, worker: Worker, prepared: PreparedSubsets, subset: int, fit: Fit) -> Matches:
+        answer = self.answer.matrix[self.request.subset.indices(worker.tables)]
+        pairs = compare(worker.engine, fit.cuts[1:], answer)
+        return Matches(np.array([pair.product for pair in pairs]))
+
+
+def best_reproduction(run: Run, labels: np.ndarray) -> Params:
+    """Of equally good cuts it takes the middle one, as far as can be from a worse one."""
+    settings, cuts = layout_settings(run), cut_grid(run, flooded=False)
+    (plan,) = resamplings(run, run.seed(Stream.REPRODUCTION_PLAN), [])
+    spec, answer, draws = run.spec(settings), Given(labels), list(zip(*plan, strict=True))
+
+    def match(tried: Sequence[Params], some: slice) -> np.ndarray:
+        """(setting, cut), summed over some of the subsets."""
+        requests = [
+            FitRequest(s, params, seed, cuts) for params in tried for s, seed in draws[some]
+        ]
+        found = run.executor.map([MatchJob(spec, own, answer) for own in requests], run.rows)
+        return np.reshape([own.by_cut for own in found], (len(tried), -1, len(cuts))).sum(axis=1)
+
+    first = match(settings, slice(1))
+    finalists = np.argsort(-first.max(axis=1), kind="stable")[:FINALISTS]
+    totals = first[finalists] + match([settings[index] for index in finalists], slice(1, None))
+    winner = totals.max(axis=1).argmax()
+    best = np.flatnonzero(totals[winner] == totals[winner].max())
+    return at_cut(settings[finalists[winner]], cuts[best[len(best) // 2]])
