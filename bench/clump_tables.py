@@ -66,6 +66,8 @@ def clusters_over(name: str, seed: int, count: int = 10) -> Field:
     footprint, corners = Delaunay(field[::4, :2]), np.quantile(field[:, :2], [0.1, 0.9], axis=0)
     clusters: list[np.ndarray] = []
     for index in random.permutation(len(_open_clusters())):
+        if len(clusters) == count:
+            break
         stars = _open_clusters()[index].copy()
         offsets = (stars[:, :2] - stars[0, :2] + 180) % 360 - 180
         offsets[:, 0] *= np.cos(np.radians(stars[0, 1])) / np.cos(np.radians(field[0, 1]))
@@ -74,8 +76,6 @@ def clusters_over(name: str, seed: int, count: int = 10) -> Field:
         if len(stars) >= 100:
             size = round(np.exp(random.uniform(np.log(12), np.log(100))))
             clusters.append(random.choice(stars, size, replace=False))
-        if len(clusters) == count:
-            break
     return _laid_over(field, clusters)
 
 

@@ -118,14 +118,19 @@ def _tally(field: Field, clumps: Clumps) -> Counter:
 
 
 def blind_search():
+    """A field's own clumps, which it has with no cluster laid over it, are counted apart."""
     totals = {name: Counter() for name in CLUSTER_FIELDS}
+    bare = {name: clumps_of(tables.clusters_over(name, 0, count=0).x).labels for name in totals}
     for name, seed in zip(itertools.cycle(CLUSTER_FIELDS), _seeds(20)):
         field = tables.clusters_over(name, seed)
-        totals[name] += _tally(field, clumps_of(field.x, seed=seed))
+        clumps = clumps_of(field.x, seed=seed)
+        own = matches(clumps.labels, np.r_[bare[name], np.full(sum(field.truth >= 0), -1)])
+        totals[name] += _tally(field, clumps) + Counter(own=len(own))
     total = sum(totals.values(), Counter())
     return totals | {
         "sensitivity": total["right"] / total["hidden"],
         "precision": total["right"] / total["reported"],
+        "precision, without the fields' own": total["right"] / (total["reported"] - total["own"]),
     }
 
 

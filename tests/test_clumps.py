@@ -202,3 +202,10 @@ def test_a_skipped_search_says_why(shape, reason):
     found = clumps_of(np.random.default_rng(0).normal(size=shape))
     assert found.skipped.endswith(reason) and found.n_copies == 0
     assert found.labels.tolist() == [-1] * shape[0] and found.centre.shape == (0, shape[1])
+
+
+def test_the_field_around_a_huge_clump_is_none_but_a_small_one_is():
+    x = np.random.default_rng(0).normal(size=(6000, 5))
+    x[:2400] = 0.5 + 0.05 * x[:2400]
+    x[-30:] = -1 + 0.1 * x[-30:]
+    assert clumps_of(x).size == pytest.approx([2400, 30], abs=5)

@@ -108,7 +108,7 @@ class Background:
     """`COPIES` single-peaked copies in one tree, against which every table is searched."""
 
     def __init__(self, engine: Engine, points: np.ndarray, seeds: list[int]) -> None:
-        self._engine, self._shape = engine, points.shape
+        self._engine, self._shape, self.seeds = engine, points.shape, seeds
         self._copier = Copier(engine, points, None, SINGLE_PEAKED)
         pooled = index_tables(engine, self.draw(seeds).reshape(1, -1, points.shape[1]))
         by_place = engine.download(pooled.spacings.widths)[0, engine.download(pooled.trees.rows)[0]]

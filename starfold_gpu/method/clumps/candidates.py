@@ -1,5 +1,6 @@
 """The table's high-scoring cores, and the choice among those that overlap."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from starfold_gpu.method.clumps.score import LEAST_SCORE
 FEWEST_ROWS = 50  # that can be searched
 OUTSKIRTS, OUTSKIRTS_BEYOND = 1.5, 30  # a core of n rows and its outskirts have 1.5 n + 30
 MADE_OF = 0.7  # a core with this share of its rows in smaller ones is only their sum
+DOMINANT = 0.1  # of the table's rows
 KNOT = 0.2  # a core with less than this share of another's rows is no rival to it
 
 
@@ -48,18 +50,48 @@ def without_repeats(candidates: list[Candidate], rows: int) -> list[Candidate]:
     return sorted(kept.values(), key=lambda own: -own.score)
 
 
+def in_any(lists: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    found = np.zeros(rows, bool)
+    for own in lists:
+        found[own] = True
+    return found
+
+
+def _search_among(
+    engine: Engine, points: np.ndarray, rows: np.ndarray, background: Background
+) -> list[Candidate]:
+    indexed = index_tables(engine, engine.upload(points[None, rows], np.float32))
+    found = find_candidates(engine, indexed, background)
+    return [Candidate(score, rows[core], rows[wider]) for score, core, wider in found]
+
+
+def check_beside_dominant(
+    engine: Engine, points: np.ndarray, background: Background, known: list[Candidate]
+) -> tuple[list[Candidate], Background]:
+    """A core with much of the table in it distorts the copies, and the field stands out from them.
+
+    So other candidates must show again among the other rows, against a background made of those.
+    """
+    count = len(points)
+    cores = (own.rows for own in without_repeats(known, count))
+    dominant = in_any((rows for rows in cores if len(rows) > DOMINANT * count), count)
+    rest = np.flatnonzero(~dominant)
+    if not FEWEST_ROWS <= len(rest) < count:
+        return known, background
+    background = Background(engine, points[rest], background.seeds)
+    again = _search_among(engine, points, rest, background)
+    confirmed = dominant | in_any((own.rows for own in again), count)
+    return [own for own in known if confirmed[own.rows].mean() > 0.5], background
+
+
 def find_overshadowed(
     engine: Engine, points: np.ndarray, background: Background, known: list[Candidate]
 ) -> list[Candidate]:
     """Search again without the known cores: one in a small clump's shell passes for its field."""
-    taken, near = np.zeros((2, len(points)), bool)
-    for own in without_repeats(known, len(points)):
-        taken[own.rows] = near[own.with_outskirts] = True
-    if len(rest := np.flatnonzero(~taken)) < FEWEST_ROWS:
+    distinct = without_repeats(known, len(points))
+    rest = np.flatnonzero(~in_any((own.rows for own in distinct), len(points)))
+    if len(rest) < FEWEST_ROWS:
         return []
-    indexed = index_tables(engine, engine.upload(points[None, rest], np.float32))
-    return [
-        Candidate(score, rest[rows], rest[with_outskirts])
-        for score, rows, with_outskirts in find_candidates(engine, indexed, background)
-        if near[rest[rows]].mean() < 0.5  # or else it is what is left of a known one
-    ]
+    near = in_any((own.with_outskirts for own in distinct), len(points))
+    again = _search_among(engine, points, rest, background)
+    return [own for own in again if near[own.rows].mean() < 0.5]  # the rest are known ones' rims

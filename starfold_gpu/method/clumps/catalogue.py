@@ -11,6 +11,7 @@ from starfold_gpu.method.clumps.members import Members, Moments, measure
 from starfold_gpu.method.clumps.shapes import FEWEST_MEMBERS
 
 FIELD = -1
+LEAST_SHARE = 0.1  # of a core; a crumb of a high score is no evidence
 FEWEST_FIELD_STARS = 0.01  # keeps an isolated clump's contrast finite
 
 
@@ -68,7 +69,8 @@ def _share_scores(found: list[Members], candidates: list[Candidate], rows: int) 
     labels, scores = _assign(found, rows)[0], np.zeros(len(found))
     for score, core, _ in candidates:
         clumps, counts = np.unique(labels[core][labels[core] != FIELD], return_counts=True)
-        shares = counts / max(counts.sum(), len(core) / 2) * (counts >= FEWEST_MEMBERS)
+        shares = counts / max(counts.sum(), len(core) / 2)
+        shares[(counts < FEWEST_MEMBERS) | (shares < LEAST_SHARE)] = 0
         scores[clumps] = np.maximum(scores[clumps], score * shares)
     return scores
 

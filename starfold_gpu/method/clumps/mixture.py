@@ -10,7 +10,7 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.fitting.primitives.kdtree import Trees
-from starfold_gpu.method.clumps.candidates import Candidate, without_repeats
+from starfold_gpu.method.clumps.candidates import Candidate, in_any, without_repeats
 from starfold_gpu.method.clumps.ellipsoids import (
     Ellipsoids,
     distances_of,
@@ -146,9 +146,7 @@ def fit_mixture(
 ) -> list[Windowed]:
     membership, windows, new = np.zeros(len(table.points)), list[Windowed](), []
     # Where no core reaches, components would go on to take the field for themselves, bit by bit.
-    eligible = np.zeros(len(membership), bool)
-    for candidate in candidates:
-        eligible[candidate.with_outskirts] = True
+    eligible = in_any((own.with_outskirts for own in candidates), len(membership))
     for source, (_, rows, _) in enumerate(without_repeats(candidates, len(membership))):
         membership[rows] = 1
         new.append(_component(source, table.points[rows], np.ones(len(rows))))

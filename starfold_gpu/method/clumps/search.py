@@ -3,7 +3,12 @@
 import numpy as np
 
 from starfold_gpu.method.clumps.background import index_tables, varying_columns
-from starfold_gpu.method.clumps.candidates import FEWEST_ROWS, find_candidates, find_overshadowed
+from starfold_gpu.method.clumps.candidates import (
+    FEWEST_ROWS,
+    check_beside_dominant,
+    find_candidates,
+    find_overshadowed,
+)
 from starfold_gpu.method.clumps.catalogue import Clumps, list_clumps, no_clumps
 from starfold_gpu.method.clumps.chance import chance_scores, is_significant, prepare
 from starfold_gpu.method.clumps.measurements import Measurements, check_errors
@@ -36,6 +41,7 @@ def search_clumps(run: Run, errors: np.ndarray | None = None) -> Clumps:
     if not significant:
         return no_clumps(matrix, len(chance))
 
+    significant, background = check_beside_dominant(engine, scaled.points, background, significant)
     overshadowed = find_overshadowed(engine, scaled.points, background, significant)
     significant += [own for own in overshadowed if is_significant(own.score, chance)]
     table = Measurements(scaled, errors)
