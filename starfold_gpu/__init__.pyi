@@ -14,6 +14,7 @@ from .estimator import Starfold as Starfold
 from .fitting.params import Params as Params
 from .fitting.params import default_params as default_params
 from .method.config import Config as Config
+from .method.consensus.hierarchy import Hierarchy as Hierarchy
 from .method.ensemble.evidence import WorldEvidence as WorldEvidence
 from .method.execution.budget import Estimate as Estimate
 from .method.search.search import SearchResult as SearchResult

@@ -16,12 +16,42 @@ from starfold_gpu.tables.kept import MIN_COLUMNS
 
 
 class Starfold(ClusterMixin, BaseEstimator):
-    """The arguments are those of `recover`.
+    """`recover` as a scikit-learn clusterer.
 
-    Attributes:
-        labels_: One for each input row: its group, or -1 if it is noise or incomplete.
-        probabilities_: How far inside its group each row lies; 0 for those others.
-        result_: The whole `Result`. Read its `verdict` before you trust the labels.
+    Parameters
+    ----------
+    config : Config, optional
+        The options; ``Config()`` by default.
+    random_state : int, default 0
+        With the table and `config`, it fixes every bit of the answer.
+    engine : {"auto", "cpu", "cupy", "cuml"}, default "auto"
+        Where to compute. "auto" takes "cupy" if a GPU works, and else "cpu".
+    n_jobs : int, optional
+        Host threads; by default one for each core that the process may use.
+    columns, errors, missing, keep_placeholders, periodic : optional
+        How to read the table, as in `recover`.
+
+    Attributes
+    ----------
+    labels_ : ndarray of int
+        One for each input row: its group, or -1 if it is noise or incomplete.
+    probabilities_ : ndarray of float
+        How far inside its group each row lies; 0 for those others.
+    result_ : Result
+        The whole result. Read its `verdict` before you trust the labels.
+    n_features_in_ : int
+        The number of columns in the table.
+    feature_names_in_ : ndarray of str
+        Their names, if they have any.
+
+    Examples
+    --------
+    With an array ``X`` of three blobs, and a shorter search than the default one:
+
+    >>> import starfold_gpu as starfold
+    >>> model = starfold.Starfold(starfold.Config(n_trials=3, n_explore=2, n_worlds=2))
+    >>> sorted(set(model.fit_predict(X).tolist()))
+    [0, 1, 2]
     """
 
     def __init__(
@@ -48,6 +78,29 @@ class Starfold(ClusterMixin, BaseEstimator):
         self.periodic = periodic
 
     def fit(self, X: Any, y: Any = None, *, X_err: Any = None, units: Any = None) -> Self:
+        """Find the groups in a table.
+
+        Parameters
+        ----------
+        X : array or table
+            The table, as in `recover`.
+        y : None
+            Ignored. scikit-learn's pipelines pass it.
+        X_err, units : optional
+            Measurement errors, and which rows are not independent, as in `recover`.
+
+        Returns
+        -------
+        Starfold
+            This estimator, fitted.
+
+        Examples
+        --------
+        >>> import starfold_gpu as starfold
+        >>> model = starfold.Starfold(starfold.Config(n_trials=3, n_explore=2, n_worlds=2))
+        >>> model.fit(X).result_.n_groups
+        3
+        """
         if is_plain_array(X):
             least = {"ensure_min_samples": MIN_ROWS, "ensure_min_features": MIN_COLUMNS}
             X = validate_data(self, X, ensure_all_finite=False, **least)
@@ -63,7 +116,25 @@ class Starfold(ClusterMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """By the vote of the nearest fitted rows; -1 for noise, far rows and incomplete ones."""
+        """Label new rows by the vote of their nearest fitted rows.
+
+        Parameters
+        ----------
+        X : array or table
+            The new rows, with the columns that were fitted.
+
+        Returns
+        -------
+        ndarray of int
+            Each row's group; -1 for noise, far rows and incomplete ones.
+
+        Examples
+        --------
+        >>> import starfold_gpu as starfold
+        >>> model = starfold.Starfold(starfold.Config(n_trials=3, n_explore=2, n_worlds=2))
+        >>> model.fit(X).predict(X[:2] + 100).tolist()
+        [-1, -1]
+        """
         check_is_fitted(self)
         if is_plain_array(X) and self.result_.columns is None:
             X = validate_data(self, X, ensure_all_finite=False, reset=False)

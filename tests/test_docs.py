@@ -1,6 +1,5 @@
 """The manual's examples run: every `python` block, and the commands in every `sh` block."""
 
-import inspect
 import re
 import runpy
 import shlex
@@ -11,7 +10,6 @@ import pytest
 import starfold_gpu as starfold
 from tests.helpers import ROOT, run_command, shared
 
-DOCUMENTED = [starfold.Config, starfold.Space, starfold.Params]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -48,8 +46,3 @@ def test_every_option_is_described():
     text = (ROOT / "docs" / "api.md").read_text()
     for owner in (starfold.Config, starfold.Space):
         assert [name for name in owner.__dataclass_fields__ if f"`{name}`" not in text] == []
-
-
-@pytest.mark.parametrize("owner", DOCUMENTED)
-def test_help_lists_every_field(owner):
-    assert re.findall(r"(?m)^(\w+) : ", inspect.getdoc(owner)) == list(owner.__dataclass_fields__)

@@ -48,7 +48,46 @@ def compare_backends(
     n_jobs: int | None = None,
     **table_options: Unpack[TableOptions],
 ) -> BackendAgreement:
-    """Fit one setting on "cpu" and on `gpu_engine`. With no GPU it raises `ImportError`."""
+    """Fit one setting on the CPU and on a GPU, and measure how far the groups agree.
+
+    Parameters
+    ----------
+    x : array or table
+        The table, as in `recover`.
+    params : Params
+        The setting.
+    scaling : {"auto", "standard", "robust", "peaks"}, default "auto"
+        How each column is scaled, as in `Config`.
+    n_seeds : int, default 3
+        The fits on each engine.
+    random_state : int, default 0
+        The seed from which those fits take theirs.
+    gpu_engine : {"cupy", "cuml"}, default "cupy"
+        The engine to set against "cpu".
+    n_jobs : int, optional
+        Host threads; by default one for each core that the process may use.
+    **table_options
+        `columns`, `errors`, `units`, `missing`, `periodic` and `keep_placeholders`, as in
+        `recover`.
+
+    Returns
+    -------
+    BackendAgreement
+        The agreement for each seed, and the time on each engine.
+
+    Raises
+    ------
+    ImportError
+        If that engine has no GPU to run on.
+
+    Examples
+    --------
+    With a GPU, and an array ``X``:
+
+    >>> import starfold_gpu as starfold
+    >>> starfold.compare_backends(X, starfold.Params(min_cluster_size=20), n_seeds=1).ari
+    (1.0,)
+    """
     config, random_state = Config(scaling=scaling, merge_repeats=False), checked_seed(random_state)
     checked_type("params", params, Params)
     n_seeds = checks.integer("n_seeds", n_seeds, 1)

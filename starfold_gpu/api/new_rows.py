@@ -78,8 +78,33 @@ def predict(
 ) -> Prediction:
     """Label each new row by the vote of its 15 nearest rows in the run's table.
 
-    `X` is that table, if the run does not store it. `columns` names the new rows' columns, if
-    they are not called as the run's.
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    X_new : array or table
+        The new rows. They are read and scaled as the run's were.
+    X : array or table, optional
+        The run's table, if the run does not store it.
+    columns : sequence of str, optional
+        The names of the new rows' columns, if they are not called as the run's.
+    engine : {"auto", "cpu", "cupy", "cuml"}, default "auto"
+        Where to compute. "auto" takes "cupy" if a GPU works, and else "cpu".
+    n_jobs : int, optional
+        Host threads; by default one for each core that the process may use.
+
+    Returns
+    -------
+    Prediction
+        A label for each new row, which is -1 for noise, far rows and incomplete ones.
+
+    Examples
+    --------
+    With the ``result`` of a run on an array ``X``:
+
+    >>> import starfold_gpu as starfold
+    >>> starfold.predict(result, X[:5] + 0.01).labels.tolist() == result.labels[:5].tolist()
+    True
     """
     table, rows = table_of(checked_type("result", result, Result), X), result.units.rows
     matrix, scaling = read_like(result, as_frame(X_new, "X_new"), columns), result.scaling
@@ -112,7 +137,45 @@ def evaluate(
     checkpoint: Place | None = None,
     client: Any = None,
 ) -> Evaluation:
-    """Fit the run's setting to test rows, and set that against what the run predicts for them."""
+    """Fit the run's setting to test rows, and set that against what the run predicts for them.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    X_test : array or table
+        Rows that had no part in the run: at least 50, and more than the setting's `n_neighbors`.
+    X : array or table, optional
+        The run's table, if the run does not store it.
+    columns : sequence of str, optional
+        The names of the new rows' columns, if they are not called as the run's.
+    units : str or array, optional
+        A column's name, or a value for each test row. Rows that share a value count once.
+    engine : {"auto", "cpu", "cupy", "cuml"}, default "auto"
+        Where to compute. "auto" takes "cupy" if a GPU works, and else "cpu".
+    n_jobs : int, optional
+        Host threads; by default one for each core that the process may use.
+    checkpoint : str or path, optional
+        A folder to save finished work to. The same call then resumes.
+    client : dask.distributed.Client, optional
+        Its workers make the fits.
+
+    Returns
+    -------
+    Evaluation
+        Agreement, coverage and gap on the test rows, and whether they are shifted from the run's.
+
+    Examples
+    --------
+    With the ``result`` of a run on an array ``X``, and a stand-in for new measurements:
+
+    >>> import numpy as np
+    >>> import starfold_gpu as starfold
+    >>> X_test = np.random.default_rng(0).normal(X, 0.3)
+    >>> test = starfold.evaluate(result, X_test)
+    >>> test.n_rows, test.agreement > 0.9
+    (150, True)
+    """
     table, frame = table_of(checked_type("result", result, Result), X), as_frame(X_test, "X_test")
     matrix = read_like(result, frame, columns)
     complete = np.isfinite(matrix).all(axis=1)
@@ -135,7 +198,28 @@ def known_classes(column: np.ma.MaskedArray) -> np.ma.MaskedArray:
 
 
 def compare_labels(result: Result, truth: Any) -> LabelComparison:
-    """The groups against a known class for each input row, or each kept row. Gaps are skipped."""
+    """Compare a run's groups with known classes.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    truth : array
+        A class for each input row, or for each kept row. Rows with no class are skipped.
+
+    Returns
+    -------
+    LabelComparison
+        The recovery, the confusion table, and each class's recall and precision.
+
+    Examples
+    --------
+    With the ``result`` of a run on 150 rows that come from three blobs in turn:
+
+    >>> import starfold_gpu as starfold
+    >>> starfold.compare_labels(result, ["a", "b", "c"] * 50).recovery
+    1.0
+    """
     column, kept = as_column(truth), checked_type("result", result, Result).kept_rows
     if column.shape not in ((result.n_input_rows,), kept.shape):
         raise InputError(

@@ -78,11 +78,55 @@ def null_test(
     client: Any = None,
     **table_options: Unpack[TableOptions],
 ) -> NullEvidence:
-    """Put structureless copies of the table through the same search, for a p-value.
+    """Put structureless copies of the table through the same procedure, for a p-value.
 
-    The configuration and the seed are the search's; `config` may change only what follows a
-    search, such as `n_null_max`. `families` is by default its `null_families`, or else the
-    Gaussian copula. `X` may be None for a `Result` that stores its table.
+    For a `Result` whose groups are a consensus, each copy gets a whole consensus, and the statistic
+    is the evidence of its best group. Otherwise each copy gets the search, and the statistic is
+    that of `Config.null_procedure`.
+
+    Parameters
+    ----------
+    X : array, table or None
+        The table that was searched. It may be None for a `Result` that stores its table.
+    search_result : Result or SearchResult
+        What `recover` or `search` returned.
+    config : Config, optional
+        By default the search's. It may differ only in what follows a search, such as `n_null_max`.
+    families : sequence of str, optional
+        The kinds of copy, as in `generate_null`. By default the configuration's `null_families`, or
+        else "unimodal_copula" for a consensus and "gaussian_copula" for a search.
+    random_state : int, optional
+        If given, it must be the search's.
+    engine : {"auto", "cpu", "cupy", "cuml"}, default "auto"
+        Where to compute. "auto" takes "cupy" if a GPU works, and else "cpu".
+    n_jobs : int, optional
+        Host threads; by default one for each core that the process may use.
+    checkpoint : str or path, optional
+        A folder to save finished work to. The same call then resumes.
+    client : dask.distributed.Client, optional
+        Its workers make the fits.
+    **table_options
+        `columns`, `errors`, `units`, `missing`, `periodic` and `keep_placeholders`, as in
+        `recover`.
+
+    Returns
+    -------
+    NullEvidence
+        The p-value, and the statistic on the table and on each copy.
+
+    Raises
+    ------
+    ValueError
+        If the table, the seed or the search's options are not the search's own.
+
+    Examples
+    --------
+    With the ``result`` of a run:
+
+    >>> import starfold_gpu as starfold
+    >>> test = starfold.null_test(None, result)
+    >>> test.families, test.structure_supported
+    (('unimodal_copula',), True)
     """
     origin, execution = _origin(search_result), ExecutionOptions(engine, n_jobs, checkpoint, client)
     result = search_result if isinstance(search_result, Result) else None

@@ -68,28 +68,74 @@ def recover(
 
     `ids`, `units`, `truth` and `holdout_by` take a column's name, or a value for each row.
 
-    Args:
-        X: An array, on the host or a GPU, or an astropy, pandas, Polars, Arrow or cuDF table.
-            Rows with a missing or non-finite value are left out.
-        X_err: One standard deviation for each fitted value; refits add that much Gaussian noise.
-        measurement_sampler: In place of `X_err`, `sampler(rows, indices, rng)` gives new values
-            for `rows`, whose positions among the kept rows are `indices`.
-        config: The options; `Config()` by default.
-        random_state: With the table and `config`, it fixes every bit of the answer.
-        engine: "auto", "cpu", "cupy" or "cuml".
-        n_jobs: Host threads; by default one for each core that the process may use.
-        columns: The names of the columns to fit; by default all that have no other use.
-        errors: In place of `X_err`, the name of each one's error column, or None.
-        ids: Identifiers, for `result.members()`.
-        units: Rows with the same value here are not independent, and count once.
-        truth: Known classes, for `result.truth`. They never reach a fit.
-        missing: Values that mean "not measured", for all columns or as a mapping by column.
-        keep_placeholders: Fit a far pile of rows on one value, which is otherwise refused.
-        periodic: Columns that are angles, with their periods, as in `{"ra": 360}`.
-        holdout: The share of rows to set aside at random, and test in `result.holdout`.
-        holdout_by: Set aside the rows that are highest in this instead.
-        checkpoint: A folder to save to as the run goes. The same call then resumes.
-        client: A `dask.distributed.Client`, whose workers make the fits.
+    Parameters
+    ----------
+    X : array or table
+        An array, on the host or a GPU, or an astropy, pandas, Polars, Arrow or cuDF table. Rows
+        with a missing or non-finite value are left out.
+    X_err : array, optional
+        One standard deviation for each fitted value. Refits add that much Gaussian noise; the
+        search and the labels do not see it.
+    measurement_sampler : callable, optional
+        In place of `X_err`, ``sampler(rows, indices, rng)`` gives new values for ``rows``, whose
+        positions among the kept rows are ``indices``.
+    config : Config, optional
+        The options; ``Config()`` by default.
+    random_state : int, default 0
+        With the table and `config`, it fixes every bit of the answer.
+    engine : {"auto", "cpu", "cupy", "cuml"}, default "auto"
+        Where to compute. "auto" takes "cupy" if a GPU works, and else "cpu".
+    n_jobs : int, optional
+        Host threads; by default one for each core that the process may use.
+    columns : sequence of str, optional
+        The names of the columns to fit; by default all that have no other use.
+    errors : sequence of str or None, optional
+        In place of `X_err`, the name of each fitted column's error column, or None.
+    ids : str or array, optional
+        Identifiers, for `Result.members`.
+    units : str or array, optional
+        Rows with the same value here, such as visits to one star, are not independent. One of them
+        is fitted, and the others take its label.
+    truth : str or array, optional
+        Known classes, for `Result.truth`. They never reach a fit.
+    missing : float, sequence of float or mapping, optional
+        Values that mean "not measured", for all columns or by column.
+    keep_placeholders : bool, default False
+        Fit a far pile of rows on one value, such as -9999, which is otherwise refused.
+    periodic : mapping, optional
+        Columns that are angles, with their periods, as in ``{"ra": 360}``.
+    holdout : float, optional
+        The share of rows to set aside at random, and test in `Result.holdout`.
+    holdout_by : str or array, optional
+        Set aside the rows that are highest in this instead; by default a share of 0.2.
+    checkpoint : str or path, optional
+        A folder to save finished work to. The same call then resumes.
+    client : dask.distributed.Client, optional
+        Its workers make the fits.
+
+    Returns
+    -------
+    Result
+        The groups, the evidence for each, and a verdict. `summary` puts it in words.
+
+    Raises
+    ------
+    ValueError, TypeError
+        If the table or an option cannot be used. The message names the cause.
+    MemoryError
+        Before any fit, if the run would not fit in memory.
+
+    Examples
+    --------
+    Three blobs, and a shorter search than the default one:
+
+    >>> import starfold_gpu as starfold
+    >>> from sklearn.datasets import make_blobs
+    >>> table, blob = make_blobs(150, n_features=4, centers=3, random_state=1)
+    >>> config = starfold.Config(n_trials=5, n_explore=4, n_worlds=4)
+    >>> found = starfold.recover(table, config=config, truth=blob)
+    >>> found.n_groups, found.truth.recovery
+    (3, 1.0)
     """
     began = time.perf_counter()
     config, random_state = checked_config(config), checked_seed(random_state)

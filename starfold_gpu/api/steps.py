@@ -27,7 +27,31 @@ from starfold_gpu.tables.numeric import as_matrix
 
 @dataclass(frozen=True)
 class FitResult(WholeFit):
-    """One fit of a table. Its arrays follow `kept_rows`, the rows with no missing value."""
+    """One UMAP and HDBSCAN fit, as `fit` returns it. Its arrays follow `kept_rows`.
+
+    Attributes
+    ----------
+    labels : ndarray of int
+        Each row's group, from 0 for the largest; -1 is noise.
+    strengths : ndarray of float
+        HDBSCAN's strength of each row's membership, from 0 to 1.
+    embedding : ndarray of float, shape (rows, n_components)
+        The UMAP layout.
+    neighbour_recall : float
+        The share of the true nearest neighbours that were found; 1 if the search was exact.
+    kept_rows : ndarray of int
+        The input rows with no missing value.
+    n_groups : int
+        The number of groups.
+
+    Examples
+    --------
+    With an array ``X`` of 150 rows:
+
+    >>> import starfold_gpu as starfold
+    >>> starfold.fit(X, starfold.Params(n_components=3)).embedding.shape
+    (150, 3)
+    """
 
     kept_rows: np.ndarray
 
@@ -42,7 +66,39 @@ def fit(
     n_jobs: int | None = None,
     **table_options: Unpack[TableOptions],
 ) -> FitResult:
-    """One fit, of every row unless `units` are given."""
+    """Make one UMAP layout of a table and cluster it with HDBSCAN, with no test of the groups.
+
+    Parameters
+    ----------
+    x : array or table
+        The table, as in `recover`.
+    params : Params
+        The setting.
+    scaling : {"auto", "standard", "robust", "peaks"}, default "auto"
+        How each column is scaled, as in `Config`.
+    random_state : int, default 0
+        With the table and the setting, it fixes every bit of the fit.
+    engine : {"auto", "cpu", "cupy", "cuml"}, default "auto"
+        Where to compute. "auto" takes "cupy" if a GPU works, and else "cpu".
+    n_jobs : int, optional
+        Host threads; by default one for each core that the process may use.
+    **table_options
+        `columns`, `errors`, `units`, `missing`, `periodic` and `keep_placeholders`, as in
+        `recover`.
+
+    Returns
+    -------
+    FitResult
+        The labels, their strengths and the layout.
+
+    Examples
+    --------
+    With an array ``X`` of three blobs:
+
+    >>> import starfold_gpu as starfold
+    >>> starfold.fit(X, starfold.Params(min_cluster_size=20)).n_groups
+    3
+    """
     config, random_state = Config(scaling=scaling, merge_repeats=False), checked_seed(random_state)
     checked_type("params", params, Params)
     table = keep_rows(x, **table_options)
@@ -67,7 +123,44 @@ def search(
     client: Any = None,
     **table_options: Unpack[TableOptions],
 ) -> SearchResult:
-    """Choose a setting as `recover` does, or from the fixed design alone if `exploration_only`."""
+    """Search for the setting with the largest gap, as `recover` does first.
+
+    Parameters
+    ----------
+    x : array or table
+        The table, as in `recover`.
+    config : Config, optional
+        The options; ``Config()`` by default.
+    random_state : int, default 0
+        With the table and `config`, it fixes every bit of the answer.
+    engine : {"auto", "cpu", "cupy", "cuml"}, default "auto"
+        Where to compute. "auto" takes "cupy" if a GPU works, and else "cpu".
+    n_jobs : int, optional
+        Host threads; by default one for each core that the process may use.
+    exploration_only : bool, default False
+        Try only the defaults and the Sobol design, and score none of them again.
+    checkpoint : str or path, optional
+        A folder to save finished work to. The same call then resumes.
+    client : dask.distributed.Client, optional
+        Its workers make the fits.
+    **table_options
+        `columns`, `errors`, `units`, `missing`, `periodic` and `keep_placeholders`, as in
+        `recover`.
+
+    Returns
+    -------
+    SearchResult
+        The winner, and every trial.
+
+    Examples
+    --------
+    With an array ``X``, the defaults and four more settings:
+
+    >>> import starfold_gpu as starfold
+    >>> found = starfold.search(X, config=starfold.Config(n_explore=4), exploration_only=True)
+    >>> len(found.trials)
+    5
+    """
     config, random_state = checked_config(config), checked_seed(random_state)
     table = keep_rows(x, **table_options)
     execution = ExecutionOptions(engine, n_jobs, checkpoint, client)
@@ -91,7 +184,39 @@ def generate_null(
     n_jobs: int | None = None,
     columns: list[str] | None = None,
 ) -> np.ndarray:
-    """A structureless copy of a complete table."""
+    """Draw a structureless copy of a table.
+
+    Parameters
+    ----------
+    x : array or table
+        A table with no missing value.
+    family : {"gaussian_copula", "unimodal_copula", "independent_marginals"}
+        What the copy keeps. The first keeps each column's values and the columns' rank
+        correlations. The second also gives each column a single peak. The third keeps only the
+        values.
+    seed : int
+        With the table and the family, it fixes every bit of the copy.
+    engine : {"auto", "cpu", "cupy", "cuml"}, default "auto"
+        Where to compute. "auto" takes "cupy" if a GPU works, and else "cpu".
+    n_jobs : int, optional
+        Host threads; by default one for each core that the process may use.
+    columns : list of str, optional
+        The names of the columns to copy; by default all.
+
+    Returns
+    -------
+    ndarray of float, shape (rows, columns)
+        The copy.
+
+    Examples
+    --------
+    With an array ``X``:
+
+    >>> import starfold_gpu as starfold
+    >>> copy = starfold.generate_null(X, "gaussian_copula", seed=1)
+    >>> sorted(copy[:, 0]) == sorted(X[:, 0])
+    True
+    """
     family, seed = checks.choice("family", family, FAMILIES), checked_seed(seed, "seed")
     frame = as_frame(x)
     matrix = as_matrix(frame, choose_columns(frame, columns))
@@ -106,6 +231,27 @@ def generate_null(
 
 
 def estimate(rows: int, columns: int, config: Config | None = None) -> budget.Estimate:
-    """The fits, memory and CPU time that `recover` would take on a table of this size."""
+    """Estimate the fits, memory and CPU time that `recover` would take.
+
+    Parameters
+    ----------
+    rows, columns : int
+        The size of the table.
+    config : Config, optional
+        The options; ``Config()`` by default.
+
+    Returns
+    -------
+    Estimate
+        Rough figures, from the size alone.
+
+    Examples
+    --------
+    >>> import starfold_gpu as starfold
+    >>> whole = starfold.estimate(1_000_000, 5)
+    >>> sampled = starfold.estimate(1_000_000, 5, starfold.Config(search_rows=50_000))
+    >>> sampled.cpu_seconds < whole.cpu_seconds / 5
+    True
+    """
     size = checks.integer("rows", rows, 1), checks.integer("columns", columns, 1)
     return budget.estimate_run(size, checked_config(config))

@@ -36,7 +36,7 @@ def _examine(engine: str, on_cpu: FitResult) -> tuple[bool, str]:
     ]:
         return (
             False,
-            f"a small fit differs from the CPU's in {differing[0]}: run `python -m bench.gpu`",
+            f"a small fit differs from the CPU's in {differing[0]}: use --engine cpu",
         )
     return True, "a small fit gave the CPU's bits"
 

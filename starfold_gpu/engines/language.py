@@ -3,7 +3,7 @@
 A kernel is a function of `(entry, item, *arguments)`, run once for each item of each entry of a
 batch. With `lanes=N` the CPU runs N consecutive items at once: `item` is the first of them, and
 `load` and `each_lane` give SIMD vectors. A GPU thread is one lane, so there the same values are
-scalars. docs/kernels.md has the rules.
+scalars.
 """
 
 from collections.abc import Callable

@@ -22,7 +22,11 @@ def list_neighbours(
     indices: Annotated[I64, "row listed"],
     distances: Annotated[F32, "row listed"],
 ) -> None:
-    """As UMAP lists them: the row itself first, even among its own repeats."""
+    """Unpack the k-nearest-neighbour graph into the two arrays that UMAP takes.
+
+    A key holds a row j and a squared distance s, which give indices = j and distances = sqrt(s). As
+    in UMAP, each row lists itself first, even among its own duplicates.
+    """
     indices[row, 0] = row
     distances[row, 0] = f32(0)
     for rank in range(1, indices.shape[1]):

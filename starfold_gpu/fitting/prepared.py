@@ -63,6 +63,7 @@ class PreparedSubsets:
 
 @kernel()
 def find_twins(subset: int, row: int, graphs: Graphs, twins: Annotated[I32, "subset row"]) -> None:
+    """Find exact duplicates in the neighbour graph: twins[i] = min {j : distance(i, j) = 0}."""
     twins[subset, row] = first_twin(graphs, subset, row)
 
 

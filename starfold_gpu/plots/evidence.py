@@ -35,7 +35,25 @@ def _trials(ax: Any, result: Result, place: Callable[[TrialRecord], tuple[float,
 
 
 def trials_against_copies(result: Result, ax: Any = None) -> Any:
-    """Each complete trial's score against its copy's. Its gap is its height over the diagonal."""
+    """Plot each complete trial's score against its copy's. Its gap is its height over the diagonal.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default the current axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from starfold_gpu import plots
+    >>> plots.trials_against_copies(result).figure.savefig("trials.png")
+    """
     ax = labelled(
         ax, "Trials on the table and on its copy", "score on the copy", "score on the table"
     )
@@ -44,7 +62,25 @@ def trials_against_copies(result: Result, ax: Any = None) -> Any:
 
 
 def agreement_against_coverage(result: Result, ax: Any = None) -> Any:
-    """Each complete trial on held-out rows."""
+    """Plot each complete trial's agreement on held-out rows against its coverage.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default the current axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from starfold_gpu import plots
+    >>> plots.agreement_against_coverage(result).figure.savefig("agreement.png")
+    """
     ax = labelled(ax, "Trials on held-out rows", "coverage", "agreement")
     return _trials(ax, result, lambda trial: (trial.coverage, trial.stability))
 
@@ -55,7 +91,26 @@ def _with_interval(ax: Any, x: Any, value: Any, interval: Any, **style: Any) -> 
 
 
 def gaps(result: Result, ax: Any = None) -> Any:
-    """Each candidate's gap in the search, on the fresh plan and, if measured, in confirmation."""
+    """Plot each candidate's gap in the search and on fresh subsets, then the confirmed gap.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default the current axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from starfold_gpu import plots
+    >>> [label.get_text() for label in plots.gaps(result).get_xticklabels()]
+    ['search', 'fresh', 'confirmed']
+    """
     ax, confirmed = labelled(ax, "Gaps, from chosen to confirmed", "", "gap"), result.confirmation
     for rank, candidate in reversed(list(enumerate(result.search.candidates))):
         values, colour, name = [candidate.score, candidate.gap], LIGHT_GREY, None
@@ -78,7 +133,25 @@ def gaps(result: Result, ax: Any = None) -> Any:
 
 
 def recurrence(result: Result, ax: Any = None) -> Any:
-    """Each group's recurrence with its band or, for many groups, against its size."""
+    """Plot each group's recurrence with its band or, for over 40 groups, against its size.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default the current axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from starfold_gpu import plots
+    >>> plots.recurrence(result).figure.savefig("recurrence.png")
+    """
     worlds, few = result.worlds, result.n_groups <= MOST_BARS
     ax = labelled(
         ax, f"Recurrence of the {marked(result)}", "group" if few else "rows", "recurrence"
@@ -100,7 +173,30 @@ def recurrence(result: Result, ax: Any = None) -> Any:
 
 
 def significance(result: Result, ax: Any = None) -> Any:
-    """Each group's evidence, against that of the best group in each copy."""
+    """Plot each group's evidence against its size, with a line for the best group of each copy.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default the current axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If the groups are one fit's, which have no test.
+
+    Examples
+    --------
+    >>> from starfold_gpu import plots
+    >>> plots.significance(result).figure.savefig("significance.png")
+    """
     if (hierarchy := result.hierarchy) is None:
         raise InputError("this run's groups are one fit's, and have no test")
     ax = labelled(ax, "Evidence for each group", "rows", "evidence")
@@ -120,7 +216,35 @@ def significance(result: Result, ax: Any = None) -> Any:
 
 
 def calibration(result: Result, ax: Any = None) -> Any:
-    """The test's statistic on each copy, and on the table."""
+    """Plot the calibration test's statistic on each copy, and on the table.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default the current axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If the run has no calibration test.
+
+    Examples
+    --------
+    With an array ``X``, and a short run that is calibrated on four copies:
+
+    >>> import starfold_gpu as starfold
+    >>> test = dict(null_families=["unimodal_copula"], n_null_max=4, alpha=0.2)
+    >>> config = starfold.Config(n_trials=3, n_explore=2, n_worlds=2, **test)
+    >>> starfold.plots.calibration(starfold.recover(X, config=config)).get_title("left")
+    'Calibration: p = 0.2'
+    """
     null = result.null
     if null.skipped_reason:
         raise InputError("this run has no calibration test to show")
@@ -137,7 +261,35 @@ def calibration(result: Result, ax: Any = None) -> Any:
 
 
 def holdout(result: Result, ax: Any = None) -> Any:
-    """The held-out test, with its 95% intervals."""
+    """Plot the agreement, coverage and gap on held-out rows, with their 95% intervals.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default the current axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    ValueError
+        If the run has no hold-out.
+
+    Examples
+    --------
+    With an array ``X`` of 150 rows, and a short run that holds out 40% of them:
+
+    >>> import starfold_gpu as starfold
+    >>> space = starfold.Space(n_neighbors=(5, 30))
+    >>> config = starfold.Config(space, n_trials=3, n_explore=2, n_worlds=2)
+    >>> starfold.plots.holdout(starfold.recover(X, config=config, holdout=0.4)).get_title("left")
+    'Test on 60 held-out rows'
+    """
     if (test := result.holdout) is None:
         raise InputError("this run has no hold-out to show")
     ax = labelled(ax, f"Test on {test.n_rows:,} held-out rows", "", "")

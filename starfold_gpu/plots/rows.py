@@ -64,14 +64,50 @@ def _map(result: Result, ax: Any, title: str) -> tuple[Any, np.ndarray, np.ndarr
 
 
 def map_by_group(result: Result, ax: Any = None) -> Any:
-    """The 2-D layout, with noise in grey."""
+    """Plot the 2-D layout by group. Noise is grey, and a group that is not significant is pale.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default the current axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from starfold_gpu import plots
+    >>> plots.map_by_group(result).figure.savefig("map.png")
+    """
     ax, rows, points = _map(result, ax, f"Map of the {marked(result)}")
     _by_group(ax, result, rows, points)
     return ax
 
 
 def map_by_support(result: Result, ax: Any = None) -> Any:
-    """The 2-D layout, by each row's support for its own group."""
+    """Plot the 2-D layout, coloured by each row's support for its own group.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default the current axes.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from starfold_gpu import plots
+    >>> plots.map_by_support(result).figure.savefig("support.png")
+    """
     ax, rows, points = _map(result, ax, f"Rows' support for their {marked(result)}")
     support = result.worlds.own_support[rows]
     known = ~np.isnan(support)
@@ -107,7 +143,29 @@ def _spread_if_coarse(values: np.ndarray, seed: int) -> tuple[np.ndarray, str]:
 def groups_in_columns(
     result: Result, ax: Any = None, x: str | int | None = None, y: str | int | None = None
 ) -> Any:
-    """The groups in two of the table's columns; by default the two that separate them best."""
+    """Plot the groups in two of the table's columns.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default the current axes.
+    x, y : str or int, optional
+        Each axis's column, by its name or its place among the fitted ones. By default, the two that
+        separate the groups best.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from starfold_gpu import plots
+    >>> plots.groups_in_columns(result, x=0, y="x2").get_ylabel()
+    'x2'
+    """
     if result.table is None:
         raise InputError("this run does not store its table")
     names, units = result.column_names, result.unit_names

@@ -1,4 +1,4 @@
-"""A result as one JSON document and a set of named arrays. docs/formats.md has both formats."""
+"""A result as one JSON document and a set of named arrays."""
 
 import dataclasses
 from collections.abc import Mapping

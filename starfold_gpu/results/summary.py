@@ -300,7 +300,26 @@ def _wrapped(text: str, indent: int = 2) -> str:
 
 
 def summary(result: Record) -> str:
-    """The verdict, the numbers to judge the groups by, the groups, and each flag in plain words."""
+    """Put a result in words.
+
+    Parameters
+    ----------
+    result : Result
+        A finished run.
+
+    Returns
+    -------
+    str
+        The verdict, the numbers to judge the groups by, the groups, and what to beware of.
+
+    Examples
+    --------
+    With the ``result`` of a run:
+
+    >>> import starfold_gpu as starfold
+    >>> print(starfold.summary(result))  # doctest: +ELLIPSIS
+    Verdict: supported. ...
+    """
     provenance = result.provenance
     classes = (
         [("Class", "Recall", "Precision"), *class_rows(result.truth, LISTED_GROUPS)]

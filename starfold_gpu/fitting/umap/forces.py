@@ -6,7 +6,6 @@ Per unit of separation, the gradients of its cross-entropy have one form:
 
 The power and the division are approximated from the floats' bits, as in Schraudolph's fast
 exponential and the fast reciprocal. That is good to 0.5%, far finer than the sampling noise.
-tests/test_force_constants.py derives each fitted constant again.
 """
 
 import functools

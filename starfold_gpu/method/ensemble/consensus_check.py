@@ -56,6 +56,13 @@ def measure_distances(
     world_labels: Annotated[I32, "world padded"],
     distances: Annotated[F32, "row padded"],
 ) -> None:
+    """The co-association distance of evidence accumulation clustering (Fred and Jain).
+
+        d(i, j) = 1 - (refits with i and j in one cluster) / (refits with both in any cluster)
+
+    It is 1 if no refit clusters both. Between distinct rows it is at least 0.5 / refits, which
+    keeps HDBSCAN's density 1 / d finite. Columns past the last row are infinite.
+    """
     both, together = each_lane(i32(0)), each_lane(i32(0))
     for world in range(world_labels.shape[0]):
         own = world_labels[world, row]
@@ -78,7 +85,10 @@ def sum_associations(
     labels: Annotated[I32, "padded"],
     sums: Annotated[F64, "kind padded"],
 ) -> None:
-    """Each row's association with its own group, itself included, and with the other groups."""
+    """Sum each row's co-association, 1 - d(i, j), over the rows j that have a group.
+
+    sums[0, i] is over the j in i's own group, i included, and sums[1, i] over all the others.
+    """
     own, within, between = load(labels, first), each_lane(0.0), each_lane(0.0)
     for other in range(distances.shape[0]):
         if labels[other] >= 0:
@@ -97,6 +107,7 @@ def pick_cores(
     rank: int,
     cores: Annotated[F32, "padded"],
 ) -> None:
+    """HDBSCAN's core distance: core(i) is the `rank`-th smallest d(i, j), counting j = i."""
     cores[row] = ascending[row, rank - 1]
 
 
@@ -108,6 +119,14 @@ def nearest_in_matrix(
     cores: Annotated[F32, "padded"],
     forest: Forest,
 ) -> None:
+    """The search step of Boruvka's minimum spanning tree, by brute force on a distance matrix.
+
+    Row i finds the row j of another component with the least mutual reachability distance,
+
+        max(d(i, j), core(i), core(j))
+
+    and each component keeps the least of its rows'. A tie goes to the lowest j.
+    """
     rows, owners = distances.shape[0], each_lane(i32(0))
     for lane in range(LANES):
         owner = forest.components[0, min(first + lane, rows - 1)]

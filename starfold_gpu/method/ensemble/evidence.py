@@ -28,7 +28,60 @@ ROWS_AT_ONCE = 65_536
 
 @dataclass(frozen=True, repr=False)
 class WorldEvidence:
-    """A *world* is one refit. docs/results.md describes each field."""
+    """What the refits say about the groups. A *world* is one refit, on a random subset of the rows.
+
+    A *band* is the 5th and the 95th percentile over the refits.
+
+    Attributes
+    ----------
+    world_labels : ndarray of int, shape (refits, rows)
+        Each refit's own clusters; -1 is noise, and -2 a row that it did not draw.
+    n_sampled : ndarray of int
+        The refits that drew each row.
+    support : ndarray of float, shape (rows, groups)
+        The mean share of a row's refit clusters that lies in each group; NaN if no refit drew it.
+        It is built when first asked for, and `sparse_support` takes less memory.
+    own_support : ndarray of float
+        Each row's support for its own group; also NaN for noise.
+    unresolved : ndarray of float
+        The share that lies in no group.
+    unresolved_mass : float
+        Its mean over the rows.
+    group_recurrence, group_recurrence_band : ndarray of float
+        Each group's best Jaccard index with a refit's clusters: its mean, and its band.
+    count_values : ndarray of int
+        The number of clusters in each refit.
+    count_interval : tuple of int
+        Its band.
+    count_reference : int
+        The number of the run's groups.
+    property_median, property_band : ndarray of float
+        By group and column, the column's median in a refit: its median over the refits, and its
+        band.
+    property_propagated : bool
+        Whether the refits drew new values from measurement errors.
+    world_agreement : ndarray of float
+        Each refit's agreement with the groups, times its coverage.
+    world_seeds : tuple of int
+        Each refit's seed.
+    world_errors : tuple of str
+        Why each refit failed, or "".
+    n_fits : int
+        The number of refits.
+    seconds : float
+        The time that they took.
+    composition : ClusterComposition or None
+        The share of each refit's clusters in each group, from which `support` is built.
+    saved_support : ndarray of float or None
+        In its place, the support itself, in a run by the CPU Starfold.
+
+    Examples
+    --------
+    With the ``result`` of a run on three blobs:
+
+    >>> (result.worlds.group_recurrence > 0.9).tolist()
+    [True, True, True]
+    """
 
     world_labels: np.ndarray
     n_sampled: np.ndarray
@@ -49,7 +102,6 @@ class WorldEvidence:
     n_fits: int
     seconds: float
     composition: ClusterComposition | None = None
-    # In place of `composition`, in a run by the CPU Starfold.
     saved_support: np.ndarray | None = None
 
     def __repr__(self) -> str:

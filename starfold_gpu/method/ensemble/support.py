@@ -65,7 +65,13 @@ def average_shares(
     shares: Annotated[F64, "cell"],
     means: Annotated[F32, "side row"],
 ) -> None:
-    """Side 0 is a row's unresolved share, and side 1 its support for its own group."""
+    """Each row's support: the mean composition of the refits' clusters that it was in.
+
+        support(i, g) = mean of |C and g| / |C| over the refits that drew i, C being i's cluster
+
+    Side 0 takes noise for g, which gives the unresolved share; a refit that calls i noise adds 1 to
+    that. Side 1 takes the row's own group.
+    """
     column, total, draws = side * (labels[row] + 1), 0.0, 0
     for world in range(world_labels.shape[0]):
         cluster = world_labels[world, row]

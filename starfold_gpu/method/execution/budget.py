@@ -18,12 +18,31 @@ EPOCH_SECONDS, ROW_SECONDS = 9e-8, 1.5e-5
 
 @dataclass(frozen=True)
 class Estimate:
-    """Rough. With the "cpu" engine the memories add up."""
+    """Roughly what a run will take. With the "cpu" engine the two memories add up.
+
+    Attributes
+    ----------
+    most_fits : int
+        The fits, if nothing stops early.
+    engine_bytes : int
+        The memory that the fits need, on the GPU if there is one.
+    host_bytes : int
+        The memory for the table and the results.
+    cpu_seconds : float
+        The time on one core of the "cpu" engine.
+
+    Examples
+    --------
+    >>> import starfold_gpu as starfold
+    >>> needs = starfold.estimate(100_000, 5)
+    >>> needs.engine_bytes + needs.host_bytes < 4 * 2**30
+    True
+    """
 
     most_fits: int
     engine_bytes: int
     host_bytes: int
-    cpu_seconds: float  # on one core of the "cpu" engine
+    cpu_seconds: float
 
 
 def most_search_fits(config: Config, exploration_only: bool = False) -> int:

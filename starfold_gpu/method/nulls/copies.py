@@ -1,4 +1,4 @@
-"""Structureless copies: each column deals its values, or their single-peaked version, anew."""
+"""Structureless copies: each column's values, or a single-peaked version, in a new order."""
 
 from typing import Annotated, Any
 
@@ -61,12 +61,14 @@ def copula_correlation(matrix: np.ndarray) -> np.ndarray:
 def list_columns(
     _: int, row: int, table: Annotated[F64, "one row column"], columns: Annotated[F64, "column row"]
 ) -> None:
+    """Transpose the table, so that each column can be sorted: columns[c, i] = table[i, c]."""
     for column in range(columns.shape[0]):
         columns[column, row] = table[0, row, column] + 0.0  # sorts may order -0 and 0 either way
 
 
 @kernel()
 def draw_normals(_: int, row: int, seed: int, normals: Annotated[F32, "one row column"]) -> None:
+    """Independent standard normals from a counter-based generator: z[i, c] = normal(seed, c, i)."""
     for column in range(normals.shape[2]):
         normals[0, row, column] = f32(normal(seed, column, row))
 
@@ -78,6 +80,10 @@ def key_latent(
     latent: Annotated[F32, "one row padded_column"],
     keys: Annotated[I64, "column row"],
 ) -> None:
+    """Keys whose sort is an argsort of each latent column: key = (value's ordered bits, row).
+
+    The latent table is z L^T, where L L^T is the Gaussian copula's correlation matrix.
+    """
     keys[column, row] = (rank_bits(latent[0, row, column]) << _ROW_BITS) | row
 
 
@@ -89,6 +95,10 @@ def deal_values(
     keys: Annotated[I64, "column row"],
     copy: Annotated[F64, "one row column"],
 ) -> None:
+    """Iman and Conover's reordering: each column's values take the ranks of its latent column.
+
+    copy[i, c] = ascending[c, rank of latent[i, c] in column c]
+    """
     copy[0, keys[column, rank] & ((1 << _ROW_BITS) - 1), column] = ascending[column, rank]
 
 

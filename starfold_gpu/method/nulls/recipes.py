@@ -62,6 +62,7 @@ def take_rows(
     rows: Annotated[I32, "row"],
     target: Annotated[F64, "one row column"],
 ) -> None:
+    """Gather rows: target[i] = source[rows[i]]."""
     for column in range(target.shape[2]):
         target[0, row, column] = source[0, rows[row], column]
 

@@ -32,6 +32,11 @@ def key_labels(
     keys: Annotated[I64, "pair view row"],
     counts: Annotated[I64, "pair count"],
 ) -> None:
+    """The first step of the adjusted Rand index: keys whose sort gives the contingency table.
+
+    A row with labels a, b >= 0 gets the keys a, b and (a, b), and any other row sorts last. For the
+    coverage, it also counts those rows, and the rows that are present.
+    """
     a, b = i64(first[pair, row]), i64(second[pair, row])
     joint = a >= 0 and b >= 0
     keys[pair, 0, row] = a if joint else NO_KEY
@@ -48,7 +53,10 @@ def count_ties(
     keys: Annotated[I64, "pair view row"],
     counts: Annotated[I64, "pair count"],
 ) -> None:
-    """The last of each run of equal keys adds the run's pairs."""
+    """The pair counts of the adjusted Rand index: the sum of n (n - 1) / 2 over sorted keys.
+
+    Here n is the length of a run of equal keys, and the last key of each run adds its term.
+    """
     for view in range(_VIEWS):
         key = keys[pair, view, place]
         if key != NO_KEY and (place + 1 == keys.shape[2] or keys[pair, view, place + 1] != key):

@@ -23,7 +23,13 @@ def count_edge_ends(
     volumes: Annotated[I64, "fit row"],
     totals: Annotated[I64, "fit total"],
 ) -> None:
-    """A row counts its own end of each edge, and the far end if that row does not list it too."""
+    """The counts for Newman's modularity, on the undirected neighbour graph with m edges.
+
+        Q = (edge ends on edges within a group) / 2m - sum over groups of (volume / 2m)^2
+
+    A group's volume is the sum of its rows' degrees, and noise is in no group. A row counts its own
+    end of each edge that it lists, and the far end too unless that row also lists the edge.
+    """
     lists, label = graphs.outgoing[sources[fit]], labels[fit, row]
     k, inner, across, far_across = min(NEIGHBOURS, lists.shape[1]), 0, 0, 0
     for rank in range(k):
@@ -45,6 +51,7 @@ def count_edge_ends(
 def square_volumes(
     fit: int, group: int, volumes: Annotated[I64, "fit row"], totals: Annotated[I64, "fit total"]
 ) -> None:
+    """The chance term of Newman's modularity, times (2m)^2: the sum of volume^2 over groups."""
     # At most (2 * NEIGHBOURS * MAX_ROWS)^2 in all, which is under 2^62.
     if volumes[fit, group]:
         atomic_add(totals[fit], _SQUARED_VOLUMES, volumes[fit, group] * volumes[fit, group])

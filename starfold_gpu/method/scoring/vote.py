@@ -45,7 +45,10 @@ def count_votes(
     winners: Annotated[I32, "entry query"],
     measures: Annotated[F32, "entry measure query"],
 ) -> None:
-    """The measures are the winner's share, and the distance to the nearest voter."""
+    """A k-nearest-neighbour classifier: the winner is the commonest label of the k voters.
+
+    The two measures are its votes / k, and the distance to the nearest voter.
+    """
     winner, votes = vote(labels[entry], voters[entry, query])
     winners[entry, query] = winner
     measures[entry, 0, query] = f32(votes) / f32(voters.shape[2])
@@ -73,7 +76,11 @@ def label_held_out(
     own: Annotated[I32, "pair query"],
     predicted: Annotated[I32, "pair query"],
 ) -> None:
-    """For a row that the pair's first fit lacks: the second fit's label, and the first's vote."""
+    """Two labels for each row that a pair's first fit lacks, as in prediction strength.
+
+    `predicted` is the commonest label of the row's nearest rows in the first fit. `own` is its
+    label in the second fit, or ABSENT if that lacks the row too.
+    """
     teacher, judge = pairs[pair, 0], pairs[pair, 1]
     row, judged = held_out[sources[teacher], query], rows[sources[judge]]
     place = first_at_least(judged, row)
@@ -93,7 +100,10 @@ def extend_labels(
     voters: Annotated[I64, "subset query rank"],
     extended: Annotated[I32, "fit table_row"],
 ) -> None:
-    """A fitted row keeps its label, and a held-out row takes the vote of its nearest ones."""
+    """Extend a fit's labels to its whole table, with a k-nearest-neighbour classifier.
+
+    A fitted row keeps its label, and a held-out row takes the commonest of its voters'.
+    """
     subset, query = sources[fit], row - labels.shape[1]
     if query < 0:
         extended[fit, rows[subset, row]] = labels[fit, row]

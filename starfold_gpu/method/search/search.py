@@ -45,7 +45,60 @@ class Origin:
 
 @dataclass(frozen=True, repr=False)
 class SearchResult:
-    """`score_*` and `gap_*` are fresh values, or search gaps after exploration only."""
+    """The search for the setting with the largest gap: its score on the table, less that on copies.
+
+    The best trials and the defaults are scored again on *fresh* subsets and copies, which choose
+    the winner. Having chosen, these gaps run high: quote `Confirmation.gap`. After exploration
+    only, nothing is scored again, and the scores and gaps here are all search gaps.
+
+    Attributes
+    ----------
+    selected : Params
+        The winner.
+    trials : tuple of TrialRecord
+        Every trial, the defaults first, with its ``params``, ``state``, ``score`` (the search gap),
+        ``raw_score``, ``null_score``, ``stability`` (the agreement), ``coverage`` and
+        ``modularity``.
+    winning_trial : TrialRecord
+        The trial of the first candidate.
+    candidates : tuple of Candidate
+        The trials that were scored again, the winner first. Empty after exploration only.
+    score_selected, score_default : float
+        The fresh scores of the winner and of the defaults.
+    gap_selected, gap_default : float
+        Their fresh gaps.
+    paired_differences : tuple of float
+        The winner's fresh score less the defaults', for each pair of fits.
+    beats_default_under_objective : bool
+        Whether the winner's gap is the larger.
+    selected_is_default : bool
+        Whether the defaults won.
+    exploration_max : float
+        The largest search gap among the defaults and the Sobol design.
+    stop_reason : {"patience", "budget", "exploration_only"}
+        Why the search ended.
+    n_completed, n_pruned, n_completed_after_prune : int
+        The trials that were finished, that were dropped, and that were dropped but finished later.
+    n_fits : int
+        The fits that the search asked for.
+    seconds : float
+        The time that it took.
+    plan : ResamplePlan
+        The subsets on which the trials were scored.
+    family : str or None
+        The family of the copies.
+    first_look : SearchResult or None
+        The earlier search, in a run of version 0.1 that searched twice.
+    origin : Origin or None
+        The table's fingerprint, the seed and the options, which `null_test` must repeat.
+
+    Examples
+    --------
+    With the ``result`` of a run:
+
+    >>> result.search.winning_trial.params == result.search.selected
+    True
+    """
 
     selected: Params
     trials: tuple[TrialRecord, ...]
@@ -65,9 +118,8 @@ class SearchResult:
     n_fits: int
     seconds: float
     plan: ResamplePlan
-    # The rest is ours, and None in a search by the CPU Starfold.
-    family: str | None = None  # of the copies
-    first_look: "SearchResult | None" = None  # only in runs of version 0.1 that searched twice
+    family: str | None = None
+    first_look: "SearchResult | None" = None
     origin: Origin | None = None
 
     @property

@@ -15,7 +15,40 @@ from starfold_gpu.method.seeds import Stream
 
 @dataclass(frozen=True)
 class BackendAgreement:
-    """The tuples hold one item per seed. `_cuml` fields describe whichever GPU engine ran."""
+    """How far the CPU and a GPU agree on one setting. The tuples hold one item for each seed.
+
+    The fields that end in ``_cuml`` describe whichever GPU engine ran.
+
+    Attributes
+    ----------
+    ari : tuple of float
+        The adjusted Rand index of the two fits, on the rows that both group.
+    coverage : tuple of float
+        The share of rows that both group.
+    agreement : tuple of float
+        The product of those two.
+    assigned_cpu, assigned_cuml : tuple of float
+        The share of rows that each fit groups.
+    normalised : tuple of float
+        `agreement` over the smaller of those shares, so that equal fits give 1 despite their noise.
+    n_groups_cpu, n_groups_cuml : tuple of int
+        The number of groups in each fit.
+    mean_agreement, mean_normalised : float
+        Means over the seeds.
+    gpu_engine : str or None
+        The GPU engine. This and the times are None in a run by the CPU Starfold.
+    cpu_seconds, gpu_seconds : float or None
+        The time for all the fits on each engine.
+
+    Examples
+    --------
+    With a GPU, and an array ``X``:
+
+    >>> import starfold_gpu as starfold
+    >>> both = starfold.compare_backends(X, starfold.Params(min_cluster_size=20), n_seeds=1)
+    >>> both.gpu_engine, both.mean_normalised
+    ('cupy', 1.0)
+    """
 
     ari: tuple[float, ...]
     coverage: tuple[float, ...]
@@ -27,7 +60,6 @@ class BackendAgreement:
     n_groups_cuml: tuple[int, ...]
     mean_agreement: float
     mean_normalised: float
-    # The rest is ours, and None in a run by the CPU Starfold.
     gpu_engine: str | None = None
     cpu_seconds: float | None = None
     gpu_seconds: float | None = None

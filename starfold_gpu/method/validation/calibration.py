@@ -22,7 +22,52 @@ Measure = Callable[[int, range], Sequence[float]]
 
 @dataclass(frozen=True)
 class NullEvidence:
-    """The tuples hold one item per family."""
+    """The calibration test: does the method find as much in structureless copies as in the table?
+
+    The tuples hold one item for each family.
+
+    Attributes
+    ----------
+    families : tuple of str
+        The kinds of copy.
+    statistic_name : {"strongest_group", "exploration_design_max", "full_search_max"}
+        What was measured: the best group's evidence, the design's largest gap, or the winner's
+        score.
+    observed : float
+        The statistic on the table.
+    values : tuple of tuple of float
+        The statistic on each copy.
+    n_realisations : tuple of int
+        The copies that were drawn.
+    exceedances : tuple of int
+        Those that matched or passed the table.
+    p_values : tuple of float
+        ``(exceedances + 1) / (n_realisations + 1)``.
+    p_intervals : tuple of (float, float)
+        Clopper and Pearson's 95% interval for the chance that a copy matches the table.
+    stopped_early : tuple of bool
+        Whether so many matched that no more were drawn.
+    p_value : float
+        The largest of `p_values`; 1 if the test was skipped.
+    alpha : float
+        The level of the test.
+    structure_supported : bool
+        Whether `p_value` is at most `alpha`.
+    skipped_reason : {"null_not_run", "observed_statistic_zero", None}
+        Why no copy was drawn, if none was.
+    n_fits : int
+        The fits of the copies.
+    seconds : float
+        The time that the test took.
+
+    Examples
+    --------
+    A run makes this test only if `Config.null_families` asks for it. `null_test` makes it
+    afterwards.
+
+    >>> result.null.skipped_reason, result.null.p_value
+    ('null_not_run', 1.0)
+    """
 
     families: tuple[str, ...]
     statistic_name: str

@@ -15,7 +15,46 @@ from starfold_gpu.method.seeds import Stream
 
 @dataclass(frozen=True)
 class Confirmation:
-    """Means over plans. Errors are taken across plans, whose pairs of fits overlap."""
+    """The gap of the run's setting, on subsets and copies that had no part in choosing it.
+
+    A *plan* is a few subsets of the rows, with a copy of the table. Values are means over plans,
+    ``_se`` is a standard error across them, and an interval is Student's t at 95%. It covers new
+    subsets and copies of this table, not a new survey.
+
+    Attributes
+    ----------
+    family : str or None
+        The family of the copies. With None, a gap is just the score.
+    gap, gap_se : float
+        The score on the table, less that on a copy. A score is the geometric mean of agreement,
+        coverage and modularity.
+    gap_interval : tuple of float
+        Its interval.
+    agreement, agreement_se : float
+        The adjusted Rand index between one fit's vote on its held-out rows, and another fit's
+        labels.
+    coverage, coverage_se : float
+        The share of those rows that both group.
+    modularity, modularity_se : float
+        How well the clusters follow the table's neighbour graph; near 0 for one giant cluster.
+    reproduction, reproduction_on_copies : float
+        Agreement times coverage, on the table and on the copies.
+    gap_over_default, gap_over_default_se : float
+        The gap, less that of the default setting.
+    gap_over_default_interval : tuple of float
+        Its interval.
+    scores, gaps, default_gaps : tuple of float
+        For each plan: the score on the table, the gap, and the default setting's gap.
+    n_fits : int
+        The fits that all this took.
+
+    Examples
+    --------
+    With the ``result`` of a run on three blobs:
+
+    >>> result.confirmation.reproduction > result.confirmation.reproduction_on_copies
+    True
+    """
 
     family: str | None
     gap: float
@@ -27,7 +66,7 @@ class Confirmation:
     coverage_se: float
     modularity: float
     modularity_se: float
-    reproduction: float  # agreement times coverage
+    reproduction: float
     reproduction_on_copies: float
     gap_over_default: float
     gap_over_default_se: float

@@ -32,7 +32,43 @@ class TooFewTestRowsError(InputError):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Intervals are 95%, over new test rows, new fits of them and new copies."""
+    """A test on held-out rows: five fits of them, against the run's prediction for them.
+
+    Intervals are 95%, over new test rows, new fits of them and new copies.
+
+    Attributes
+    ----------
+    n_rows : int
+        The complete and independent test rows.
+    agreement : float
+        The adjusted Rand index of a fit and the prediction, on the rows that both group.
+    coverage : float
+        The share of rows that both group.
+    gap : float
+        The score of this test, less that of the same test on copies.
+    agreement_interval, coverage_interval, gap_interval : tuple of float
+        Their intervals.
+    far_share : float
+        The share of test rows that lie far from all of the run's.
+    shifted : bool
+        Whether the test rows are distributed otherwise than the run's, by either test below, at a
+        joint level of 0.03.
+    shifted_columns : tuple of str
+        The columns that differ.
+    column_p_values : tuple of float
+        From a Kolmogorov-Smirnov test of each column.
+    distance_p_value : float
+        From a rank test of whether test rows lie farther from the run's rows than those do from
+        each other.
+
+    Examples
+    --------
+    With the ``result`` of a run on an array ``X``, and test rows whose first column is offset:
+
+    >>> import starfold_gpu as starfold
+    >>> starfold.evaluate(result, X + [3, 0, 0, 0]).shifted_columns
+    ('x0',)
+    """
 
     n_rows: int
     agreement: float

@@ -23,11 +23,35 @@ YARDSTICK_ROWS = 20_000
 
 @dataclass(frozen=True)
 class Prediction:
-    """One item per new row. A `far` or `missing` row has the label -1."""
+    """Labels for new rows, as `predict` returns them. Each array has one item for each new row.
+
+    Attributes
+    ----------
+    labels : ndarray of int
+        The commonest label among the 15 nearest rows of the run's table; -1 if that is noise, or if
+        the row is `far` or `missing`.
+    share : ndarray of float
+        That label's share of the votes.
+    distance : ndarray of float
+        The distance to the nearest row of the table, after scaling.
+    far : ndarray of bool
+        Whether that exceeds 99.9% of the same distances among the table's own rows.
+    missing : ndarray of bool
+        Whether the row lacks a value.
+
+    Examples
+    --------
+    With the ``result`` of a run on four columns:
+
+    >>> import starfold_gpu as starfold
+    >>> found = starfold.predict(result, [[99, 99, 99, 99], [0, 6, float("nan"), 12]])
+    >>> found.labels.tolist(), found.far.tolist(), found.missing.tolist()
+    ([-1, -1], [True, False], [False, True])
+    """
 
     labels: np.ndarray
-    share: np.ndarray  # of the votes, for the label that won them
-    distance: np.ndarray  # to the nearest row of the table, after scaling
+    share: np.ndarray
+    distance: np.ndarray
     far: np.ndarray
     missing: np.ndarray
 

@@ -14,21 +14,61 @@ Z = 1.959963984540054  # 95% of a normal law lies within it
 
 @dataclass(frozen=True, repr=False)
 class LabelComparison:
-    """Arrays follow `classes`. Intervals are Wilson's 95%, counting each unit once."""
+    """Groups against known classes. Each group is taken to stand for its commonest class.
+
+    Arrays follow `classes`. Intervals are Wilson's at 95%, and count rows that are not independent
+    once.
+
+    Attributes
+    ----------
+    classes : tuple of str
+        The classes, sorted.
+    n_rows : int
+        The rows with a known class.
+    ari : float
+        The adjusted Rand index of groups and classes, on the rows that have a group.
+    recovery : float
+        That, times the share of those rows.
+    accuracy : float
+        The share of rows whose group stands for their class. Noise counts as wrong.
+    majority_accuracy : float
+        The accuracy of one group for all the rows.
+    recall, recall_interval : ndarray of float
+        The share of a class's rows that are in groups which stand for it.
+    precision, precision_interval : ndarray of float
+        The share of those groups' rows that are of the class; NaN if no group stands for it.
+    confusion : ndarray of int, shape (classes, n_groups + 1)
+        The rows of each class in each group. The last column is noise.
+    cells : ndarray of int, shape (cells, 3)
+        Its non-empty cells, as class, group and rows.
+    n_groups : int
+        The number of groups.
+    row_classes : ndarray of int or None
+        For each kept row, its place in `classes`, or -1. None in a run of version 0.1.
+
+    Examples
+    --------
+    With the ``result`` of a run on 150 rows that come from three blobs in turn:
+
+    >>> import starfold_gpu as starfold
+    >>> compared = starfold.compare_labels(result, ["disc", "disc", "halo"] * 50)
+    >>> compared.classes, compared.recall.tolist(), compared.confusion.shape
+    (('disc', 'halo'), [1.0, 1.0], (2, 4))
+    """
 
     classes: tuple[str, ...]
-    n_rows: int  # with a known class
-    ari: float  # on the rows that have a group
+    n_rows: int
+    ari: float
     recovery: float
-    accuracy: float  # noise counts as wrong
-    majority_accuracy: float  # of one group for all the rows
+    accuracy: float
+    majority_accuracy: float
     recall: np.ndarray
     recall_interval: np.ndarray
-    precision: np.ndarray  # NaN if no group stands for the class
+    precision: np.ndarray
     precision_interval: np.ndarray
-    cells: np.ndarray  # the confusion table's non-empty (class, group, rows)
+    cells: np.ndarray
     n_groups: int
-    row_classes: np.ndarray | None = None  # by kept row, its place in `classes` or -1
+    row_classes: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return f"<LabelComparison: recovery {self.recovery:.2f} of {len(self.classes)} classes>"
