@@ -133,7 +133,7 @@ def main(argv: list[str] | None = None) -> int:
     options = parser.parse_args(argv)
     log = Log(options.output, options.minutes)
     if options.emulate:
-        from bench.emulator import emulated_gpu
+        from tests.emulator import emulated_gpu
 
         log.add("device", lambda: "emulated on the host: no time here is a GPU's")
     with emulated_gpu() if options.emulate else nullcontext():

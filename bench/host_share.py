@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from unittest import mock
 
 import starfold_gpu as starfold
-from bench.emulator import emulated_gpu
 from bench.measure import warm_up
 from bench.record import run_parts
 from bench.tables import load_table
 from starfold_gpu.method.execution.run import Run
+from tests.emulator import emulated_gpu
 
 
 def _count(name: str) -> dict:

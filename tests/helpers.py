@@ -16,12 +16,12 @@ import numpy as np
 import pytest
 
 import starfold_gpu as starfold
-from bench import emulator
 from bench.tables import SHARED
 from starfold_gpu import progress
 from starfold_gpu.cli.main import main
 from starfold_gpu.engines.language import Kernel
 from starfold_gpu.fitting.primitives.scaling import Subsets
+from tests import emulator
 
 ROOT = Path(__file__).parents[1]
 QUICK = starfold.Config(
@@ -50,9 +50,9 @@ def assert_close(found, expected, precision):
 
 
 def require(available, reason):
-    """CI has everything but a GPU, so there a skip would hide a fault."""
+    """.ci/run provides all data and tools, so there a skip would hide a fault."""
     if not available:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        (pytest.fail if os.environ.get("STARFOLD_NO_SKIPS") else pytest.skip)(reason)
 
 
 def shared(*parts):

@@ -69,7 +69,7 @@ def test_every_kernel_gives_the_cpus_bits_under_address_sanitizer():
     command = ["g++", "-print-file-name=libasan.so"]
     sanitizer = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
     finished = run_python(
-        "from bench.emulator import emulated_gpu\n"
+        "from tests.emulator import emulated_gpu\n"
         "from bench.stage_checks import CHECKS, check\n"
         "with emulated_gpu(sanitize=True) as device:\n"
         "    for name in CHECKS:\n"
@@ -83,9 +83,9 @@ def test_every_kernel_gives_the_cpus_bits_under_address_sanitizer():
 
 def test_offsets_pass_2_to_the_31():
     """The arrays' addresses are shifted back, so that only their far end has to exist."""
-    from bench.emulator.host_build import run_on_host
     from starfold_gpu.engines.numba_code import compile_kernel
     from starfold_gpu.fitting.primitives.kdtree import number_rows
+    from tests.emulator.host_build import run_on_host
 
     entries, rows = 2**25 + 3, 128
     stop = ctypes.c_int32(0)

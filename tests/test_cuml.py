@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import starfold_gpu as starfold
-from bench.emulator.device import DeviceArray
 from bench.tables import recovery
 from starfold_gpu.engines import cuda
 from starfold_gpu.engines import cuml as engine_module
+from tests.emulator.device import DeviceArray
 from tests.helpers import blobs, emulated_gpu, quick, run_command
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

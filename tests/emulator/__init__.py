@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest import mock
 
-from bench.emulator.device import Device
+from tests.emulator.device import Device
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from bench.emulator.host_build import run_on_host
 from starfold_gpu.engines.numba_code import compile_kernel
+from tests.emulator.host_build import run_on_host
 
 POISON = 0xA5
 MAX_BLOCKS, MAX_BLOCK = 2**31 - 1, 1024
