@@ -31,7 +31,7 @@ def test_each_copy_goes_through_the_search_that_a_user_would_run(procedure):
         assert value == getattr(own, statistic)
 
 
-def test_a_run_and_a_later_test_agree_on_both_engines():
+def test_a_run_and_a_later_test_in_a_gpus_batches_agree():
     families = ("gaussian_copula", "unimodal_copula")
     within = starfold.recover(X, config=replace(SMALL, null_families=families))
     with emulated_gpu(fast=True):

@@ -12,7 +12,7 @@ from starfold_gpu.engines import diagnosis
 from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.engines.diagnosis import Driver
 from starfold_gpu.fitting.primitives.kdtree import number_rows
-from tests.helpers import ROOT, blobs, run_python
+from tests.helpers import ROOT, blobs, require_cuda_tools, run_python
 
 
 def machine(monkeypatch, driver, builds):
@@ -40,7 +40,8 @@ def test_an_unusable_gpu_is_explained(monkeypatch, driver, builds, words):
 
 
 def test_a_missing_nvrtc_is_explained(monkeypatch):
-    cuda = pytest.importorskip("cupy.cuda")
+    require_cuda_tools()
+    from cupy import cuda
 
     def absent():
         raise RuntimeError("libnvrtc.so.13: cannot open shared object file")

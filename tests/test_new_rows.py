@@ -61,7 +61,7 @@ def test_a_test_set_from_the_same_source_and_a_shifted_one(result):
         starfold.evaluate(result, TEST[:20])
 
 
-def test_both_engines_give_equal_bits(result):
+def test_a_gpus_batching_changes_no_bit(result):
     def both():
         return starfold.predict(result, TEST), starfold.evaluate(result, TEST)
 

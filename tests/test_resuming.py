@@ -39,7 +39,7 @@ def full_disk(monkeypatch):
 
 
 @pytest.mark.parametrize("files", [2, 5])
-def test_a_full_disk_loses_nothing_and_the_other_engine_resumes(
+def test_a_full_disk_loses_nothing_and_resumes_in_a_gpus_batches(
     result, tmp_path, full_disk, monkeypatch, files
 ):
     with full_disk(files):

@@ -31,7 +31,7 @@ def test_approximate_neighbours_have_the_recall_that_they_claim(cpu, approximate
     assert recall >= 0.95 and 1 > prepared.recalls[0] == pytest.approx(recall, abs=0.01)
 
 
-def test_an_approximate_run_says_so_and_has_equal_bits_on_both_engines(approximate):
+def test_an_approximate_run_says_so_and_keeps_its_bits_in_a_gpus_batches(approximate):
     x = survey(300, 20, 4).x
     found = starfold.recover(x, config=QUICK, engine="cpu")
     assert found.provenance["neighbours"]["search"] == "approximate"

@@ -75,8 +75,8 @@ def _run_with_numba(kernel, dims: int, step: int, entries: int, items: int, *wor
 class Device:
     """`memory` is what it has; it reports `claimed`, as when another program takes the rest.
 
-    With `fast`, launches run the CPU's code in place of the CUDA text, so that whole runs on real
-    tables can be counted.
+    With `fast`, launches run the CPU's code in place of the CUDA text, so that whole runs are
+    quick. That tests the engine's batching, memory and transfers, but not the GPU's arithmetic.
     """
 
     def __init__(
