@@ -285,3 +285,17 @@ def test_a_search_on_a_sample_gives_every_row_a_part():
     grouped = sampled.labels >= 0
     assert grouped.mean() > 0.97 and same_partition(sampled.labels[grouped], classes[grouped])
     assert sampled.hierarchy.sizes.sum() == grouped.sum()
+
+
+def test_no_rows_are_lost_where_the_fits_agree_on_little(cpu):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(3000, 6))
+    x[:300] = x[:300] / 2 + 8
+    fits = np.array(
+        [1 + cdist(x, x[generator.choice(range(300, 3000), 12)]).argmin(1) for _ in range(48)]
+    )
+    fits[:, :300] = 0
+    consensus = reduced(cpu, x, fits)
+    assert (consensus.parts >= 0).all() and not set(consensus.parts[:300]) & set(
+        consensus.parts[300:]
+    )

@@ -64,25 +64,47 @@ def _link(
     return np.array([find_root(ancestors, row) for row in range(rows)]), clusters, counts
 
 
+@host_function
+def _main_sets(sets: np.ndarray, clusters: np.ndarray, counts: np.ndarray, most: int) -> np.ndarray:
+    """For each (fit, cluster), which of `sets` has the most rows in it, or NOISE."""
+    main = np.full((clusters.shape[1], most), NOISE)
+    held = np.zeros(main.shape, np.int32)
+    for place, own in enumerate(sets):
+        for fit, cluster in enumerate(clusters[own]):
+            if counts[own, fit] > held[fit, cluster]:
+                main[fit, cluster], held[fit, cluster] = place, counts[own, fit]
+    return main
+
+
 def _find_cores(labels: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, ...]:
     """The fields of `Cores`, from labels (row, fit) and neighbours (rank, row)."""
     root_of, clusters, counts = _link(labels, neighbours, TOGETHER)
-    sizes = np.bincount(root_of, minlength=len(labels))
-    roots = np.flatnonzero(sizes >= FEWEST_ROWS)
-    around = [
-        np.bincount(own - NOISE)[commonest - NOISE]
-        for own, commonest in zip(labels.T, clusters[roots].T, strict=True)
+    sizes, most = np.bincount(root_of, minlength=len(labels)), labels.max() + 1
+    roots, fits = np.flatnonzero(sizes >= FEWEST_ROWS), np.arange(labels.shape[1])
+    cluster_sizes = np.array([np.bincount(own - NOISE, minlength=most + 1) for own in labels.T])
+    usual = np.median(cluster_sizes[fits, clusters[roots] - NOISE], axis=1)
+    # Where the fits agree on little every set is small, and the largest there must stand for it.
+    main = _main_sets(every_root := np.flatnonzero(sizes), clusters, counts, most)
+    leading = every_root[
+        np.bincount(main[main != NOISE], minlength=len(every_root)) > len(fits) / 2
     ]
-    roots = roots[sizes[roots] >= SMALLEST_SHARE * np.median(around, axis=0)]
-    clusters, counts = clusters[roots], counts[roots]
+    roots = np.union1d(roots[sizes[roots] >= SMALLEST_SHARE * usual], leading)
     of_root = np.full(len(labels), NOISE)
     of_root[roots] = np.arange(len(roots))
-    of_cluster = np.full((labels.shape[1], labels.max() + 1), NOISE)
-    for owners, own, held in zip(of_cluster, clusters.T, counts.T, strict=True):
-        most_first = np.argsort(-held, kind="stable")[: np.count_nonzero(held)]
-        claimed, first = np.unique(own[most_first], return_index=True)
-        owners[claimed] = most_first[first]
-    return clusters, counts / sizes[roots, None], of_root[root_of], of_cluster
+    shares = counts[roots] / sizes[roots, None]
+    return clusters[roots], shares, of_root[root_of], _main_sets(roots, clusters, counts, most)
+
+
+@host_function
+def _adopt_strays(parts: np.ndarray, neighbours: np.ndarray) -> None:
+    """A row that shares no cluster with any core takes the part of its nearest row that has one."""
+    strays, before = np.flatnonzero(parts == NOISE), len(parts) + 1
+    while len(strays) < before:
+        for row in strays:
+            for other in neighbours[:, row]:
+                if parts[row] == NOISE:
+                    parts[row] = parts[other]
+        strays, before = strays[parts[strays] == NOISE], len(strays)
 
 
 @device_function
@@ -128,4 +150,5 @@ def find_parts(engine: Engine, labels: np.ndarray, on_device: Any, keys: Any) ->
     cores = Cores(*map(engine.upload, fields, ("i4", "f4", "i4", "i4")))
     parts = engine.empty((len(labels),), np.int32)
     engine.launch(assign_rows, (1, len(labels)), on_device, cores, parts)
-    return engine.download(parts)
+    _adopt_strays(found := engine.download(parts), neighbours)
+    return found

@@ -37,8 +37,17 @@ class MatchJob(SingleFitJob[Matches]):
         return Matches(np.array([pair.product for pair in pairs]))
 
 
+def _smoothed(matches: np.ndarray, methods: int) -> np.ndarray:
+    """Each (setting, cut) with the sizes on either side of it, and nothing beyond the largest.
+
+    A size just under a group's own matches well by luck, and loses the group in the next fit.
+    """
+    padded = np.hstack([matches[:, :methods], matches, 0 * matches[:, :methods]])
+    return padded[:, : -2 * methods] + 2 * matches + padded[:, 2 * methods :]
+
+
 def best_reproduction(run: Run, labels: np.ndarray) -> Params:
-    """Of equally good cuts it takes the middle one, as far as can be from a worse one."""
+    """Of equally good cuts it takes the middle one."""
     settings, cuts = layout_settings(run), cut_grid(run, flooded=False)
     (plan,) = resamplings(run, run.seed(Stream.REPRODUCTION_PLAN), [])
     spec, answer, draws = run.spec(settings), Given(labels), list(zip(*plan, strict=True))
@@ -49,7 +58,8 @@ def best_reproduction(run: Run, labels: np.ndarray) -> Params:
             FitRequest(s, params, seed, cuts) for params in tried for s, seed in draws[some]
         ]
         found = run.executor.map([MatchJob(spec, own, answer) for own in requests], run.rows)
-        return np.reshape([own.by_cut for own in found], (len(tried), -1, len(cuts))).sum(axis=1)
+        matches = np.reshape([own.by_cut for own in found], (len(tried), -1, len(cuts)))
+        return _smoothed(matches.sum(axis=1), len(run.config.space.selection_method))
 
     first = match(settings, slice(1))
     finalists = np.argsort(-first.max(axis=1), kind="stable")[:FINALISTS]
