@@ -1,4 +1,4 @@
-"""What large tables, a second look, a kill and Dask workers cost."""
+"""What large tables, the consensus, a kill and Dask workers cost."""
 
 import itertools
 import multiprocessing
@@ -16,21 +16,29 @@ import numpy as np
 
 import starfold_gpu as starfold
 from bench.identity import first_difference
-from bench.measure import SMALL, measure, warm_up
+from bench.measure import SMALL, fresh_process, measure, warm_up
 from bench.peers import peer_fit
 from bench.record import in_parallel, run_parts
-from bench.synthetic import along_an_axis, survey
+from bench.synthetic import survey
 from bench.tables import load_table, recovery
 from starfold_gpu.engines import cpu
 from starfold_gpu.fitting import fits, prepared
+from starfold_gpu.fitting.prepared import GraphSpec
+from starfold_gpu.fitting.primitives.scaling import subsets_of
+from starfold_gpu.method.consensus import consensus
+from starfold_gpu.method.execution.executor import Executor
+from starfold_gpu.method.execution.run import Run
+from starfold_gpu.method.execution.worker import Worker
+from starfold_gpu.method.scoring.vote import label_every_row
+from starfold_gpu.method.search.trials import Design
 
 SETTING = starfold.Params(min_cluster_size=50, min_samples=10)
 STAGES = {
-    "neighbours": (prepared, "_find_neighbours"),
+    "neighbours": (prepared, "find_neighbours"),
     "start": (prepared, "find_starts"),
     "layout": (fits, "lay_out"),
     "tree": (fits, "spanning_trees"),
-    "groups": (fits, "_finish"),
+    "groups": (fits, "_cut"),
 }
 
 
@@ -79,21 +87,34 @@ def beside_the_fastest_stack():
     }
 
 
-def second_look():
-    """A default run's seconds over those without its second look, on two blobs along a column."""
+def _one_consensus(rows: int) -> tuple[float, float, int]:
+    """The fits are a real run's 48 on 10,000 of the rows, and the others take their vote."""
+    x, sample = survey(rows, 8).x, 10_000
     warm_up()
-    results = [starfold.recover(along_an_axis(seed).x, random_state=seed) for seed in range(3)]
-    totals = np.array([result.provenance["stage_seconds"]["total"] for result in results])
-    added = [result.search.seconds - result.search.first_look.seconds for result in results]
-    return (totals / (totals - added)).round(2).tolist()
+    with cpu.CpuEngine(1) as engine:
+        run = Run(Executor(Worker(engine, x[:sample])), starfold.Config(), 0)
+        with mock.patch.object(consensus, "reduce_fits", wraps=consensus.reduce_fits) as spy:
+            consensus.find_consensus([run], consensus.layout_settings(run), Design(run).spec)
+        spec, table = GraphSpec("auto", 15, 2), engine.upload(x[None], "f8")
+        others = engine.upload([np.arange(sample, rows)], "i4")
+        seen = prepared.prepare(
+            engine, subsets_of(engine, table, [np.arange(sample)]), spec, others
+        )
+        labels = np.vstack(
+            [label_every_row(engine, seen, [0], own[None]) for own in spy.call_args[0][-1]]
+        )
+        del seen, spy
+        done = measure(consensus.reduce_fits, engine, table, np.arange(rows), "auto", labels)
+    return done.cpu_seconds, done.peak_mb, done.value.n_groups
 
 
-def no_second_look():
-    """What asking whether to look again adds to a default run on digits, which needs no look."""
-    warm_up()
-    x, configs = load_table("digits").x, [starfold.Config(second_look=on) for on in (True, False)]
-    asked, unasked = (measure(starfold.recover, x, config=config) for config in configs)
-    return {"ratio": asked.seconds / unasked.seconds, "looked": bool(asked.value.search.first_look)}
+def consensus_by_size():
+    """CPU seconds, peak MB and groups, from the fits' labels to the hierarchy, on one core."""
+    found = {}
+    for rows in (10**5, 10**6):
+        with fresh_process() as process:
+            found[rows] = process.submit(_one_consensus, rows).result()
+    return found
 
 
 def sdss():
@@ -190,8 +211,7 @@ if __name__ == "__main__":
         __doc__,
         one_fit_by_stage,
         beside_the_fastest_stack,
-        second_look,
-        no_second_look,
+        consensus_by_size,
         sdss,
         gaia,
         killed_runs,
