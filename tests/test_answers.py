@@ -16,6 +16,7 @@ from tests.helpers import QUICK, blobs, quick
 DEFAULT = VERDICT
 
 
+@pytest.mark.slow
 def test_two_blobs_along_one_column_are_two_significant_groups():
     x, classes = along_an_axis(0, rows=300)
     found = starfold.recover(x, config=DEFAULT)
@@ -25,6 +26,7 @@ def test_two_blobs_along_one_column_are_two_significant_groups():
     assert starfold.summary(found).startswith("Verdict: supported. 2 of 2 groups are significant")
 
 
+@pytest.mark.slow
 def test_four_blobs_in_a_row_are_scaled_within_their_peaks():
     x, classes = along_an_axis(0, groups=4, columns=5, rows=400)
     found = starfold.recover(x, config=DEFAULT)
@@ -34,6 +36,7 @@ def test_four_blobs_in_a_row_are_scaled_within_their_peaks():
     assert recovery(starfold.predict(found, new).labels, expected) > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 7, 8], ids=["blobs", "grid", "moons"])
 def test_plain_cases(seed):
     x, classes = plain_case(seed)
@@ -47,6 +50,7 @@ def test_one_cloud_is_one_group_and_not_supported():
     assert "rows make one group" in starfold.summary(found) and not found.significant.any()
 
 
+@pytest.mark.slow
 def test_repeats_count_once():
     distinct = np.random.default_rng(0).normal(size=(50, 4))
     found = starfold.recover(np.repeat(distinct, 6, axis=0), config=DEFAULT)

@@ -92,6 +92,7 @@ def test_thousands_of_copies_of_one_row_share_a_label():
         assert recovery(found.labels[:150][CLASSES > 0], CLASSES[CLASSES > 0]) > 0.9
 
 
+@pytest.mark.slow
 def test_missing_values_of_every_kind_drop_their_row(result):
     padded = np.insert(X, [0, 40], 5.0, axis=0)
     holes = np.zeros(padded.shape, bool)

@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from bench import gpu, stage_checks
 from tests.helpers import require_cuda_tools, run_python
 
 
+@pytest.mark.slow
 def test_the_comparison(tmp_path):
     run_python(f"from bench.__main__ import main; main(['--quick', '--output', {str(tmp_path)!r}])")
     results = json.loads((tmp_path / "compare.json").read_text())["results"]
@@ -22,6 +25,7 @@ def test_the_comparison(tmp_path):
     assert (tmp_path / "compare.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_names_a_difference_and_carries_on(tmp_path, monkeypatch):
     def faulty(engine):
         return [engine.upload([0, engine.name == "cpu"], "i4")]

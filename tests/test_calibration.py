@@ -16,6 +16,7 @@ X = blobs()[0]
 SMALL = quick(n_trials=3, n_explore=2, alpha=0.2, n_null_max=4, null_exceedances=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("procedure", ["exploration", "full_search"])
 def test_each_copy_goes_through_the_search_that_a_user_would_run(procedure):
     config = replace(SMALL, null_procedure=procedure)
@@ -31,6 +32,7 @@ def test_each_copy_goes_through_the_search_that_a_user_would_run(procedure):
         assert value == getattr(own, statistic)
 
 
+@pytest.mark.slow
 def test_a_run_and_a_later_test_in_a_gpus_batches_agree():
     families = ("gaussian_copula", "unimodal_copula")
     within = starfold.recover(X, config=replace(SMALL, null_families=families))
@@ -40,6 +42,7 @@ def test_a_run_and_a_later_test_in_a_gpus_batches_agree():
     assert within.null.p_value == max(within.null.p_values)
 
 
+@pytest.mark.slow
 def test_groups_are_told_from_none():
     config = quick(null_families=("gaussian_copula",))
     assert starfold.recover(blobs(200, 8, 5)[0], config=config).null.p_value == 0.05

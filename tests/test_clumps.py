@@ -58,6 +58,7 @@ def test_wild_and_repeated_rows_do_not_hide_a_cluster():
     assert 0 in matches(clumps_of(x).labels, np.where(np.arange(500) < MEMBERS, 0, -1)).values()
 
 
+@pytest.mark.slow
 def test_threads_and_split_launches(found, monkeypatch):
     assert first_difference(found, clumps_of(small_field(), n_jobs=3)) is None
     monkeypatch.setattr(cpu, "WORKING_BYTES", 1)
@@ -118,6 +119,7 @@ def test_copies_stop_once_enough_have_beaten_the_table(monkeypatch):
         assert len(chance.chance_scores(run, ranked[-1])) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "field",
     [
@@ -138,6 +140,7 @@ def test_shapes_and_numbers(field):
     assert len(matches(found.labels, field.truth)) == count
 
 
+@pytest.mark.slow
 def test_ngc_103():
     shared("data", "fields")
     x, truth, _, scored = tables.real_field("ngc103")
@@ -204,6 +207,7 @@ def test_a_skipped_search_says_why(shape, reason):
     assert found.labels.tolist() == [-1] * shape[0] and found.centre.shape == (0, shape[1])
 
 
+@pytest.mark.slow
 def test_the_field_around_a_huge_clump_is_none_but_a_small_one_is():
     x = np.random.default_rng(0).normal(size=(6000, 5))
     x[:2400] = 0.5 + 0.05 * x[:2400]

@@ -80,6 +80,7 @@ def test_a_run_leaves_members_groups_and_a_report(finished, folder):
     assert starfold.load(folder).worlds.property_propagated and finished["truth"]["recovery"] > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["parquet", "ecsv", "csv"])
 def test_a_finished_run_is_replaced_only_when_asked(place, folder, kind):
     before = starfold.load(folder)
@@ -94,6 +95,7 @@ def test_a_finished_run_is_replaced_only_when_asked(place, folder, kind):
     )
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes(place, finished, tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -106,6 +108,7 @@ def test_an_interrupted_run_resumes(place, finished, tmp_path, monkeypatch):
     assert resumed["confirmation"] == finished["confirmation"]
 
 
+@pytest.mark.slow
 def test_calibrate_predict_and_report(place, folder):
     assert "p = " in run_command("calibrate", folder, "--copies", 4).output
     result = starfold.load(folder)

@@ -69,6 +69,7 @@ def test_a_full_disk(tmp_path):
     assert finished.stdout == COMPILED and "NUMBA_CACHE_DIR" in finished.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "damage"),
     [

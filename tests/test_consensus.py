@@ -148,6 +148,7 @@ def test_a_column_of_one_peak_keeps_its_scale(cpu, seed):
     assert np.array_equal(*spreads)
 
 
+@pytest.mark.slow
 def test_the_search_is_the_published_one_and_has_no_say_beyond_its_design(found):
     published = starfold.search(X, config=replace(CONFIG, second_look=False))
     assert (
@@ -221,6 +222,7 @@ def test_a_p_value_counts_the_copies_that_do_as_well(found):
     assert hierarchy.tested([2.0, 5.0, 7.0]).p_values.tolist() == [1 / 4, 3 / 4, 1]
 
 
+@pytest.mark.slow
 def test_calibration_puts_each_copy_through_the_whole_consensus(found):
     null = starfold.null_test(None, found)
     assert (null.families, null.statistic_name) == (("unimodal_copula",), "strongest_group")
@@ -257,6 +259,7 @@ def test_the_verdicts_rule(found, significant, gap, reproduction, calibrated, le
     assert ("not significant" in starfold.summary(judged)) != significant
 
 
+@pytest.mark.slow
 def test_the_cuda_text_and_a_checkpoint_give_the_same_bits(tmp_path):
     config = replace(CONFIG, n_trials=3, n_explore=2, alpha=0.5, n_null_max=1, n_confirm=0)
     expected = starfold.recover(X[:80], config=config, engine="cpu", n_jobs=1)
@@ -267,6 +270,7 @@ def test_the_cuda_text_and_a_checkpoint_give_the_same_bits(tmp_path):
     assert resumed.provenance["fits_made"] == 0
 
 
+@pytest.mark.slow
 def test_dask_workers_give_the_same_bits(found):
     from distributed import Client, LocalCluster
 

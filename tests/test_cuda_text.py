@@ -40,6 +40,7 @@ def assembler_report(kernel, dims, architecture):
     return report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["80", "90"])
 def test_every_kernel_compiles_and_none_spills(architecture):
     kernels = all_kernels()
@@ -65,6 +66,7 @@ def test_compiled_kernels_are_cached(tmp_path, monkeypatch):
     assert build_cubin(write_numbers, 0, "80") != path
 
 
+@pytest.mark.slow
 def test_every_kernel_gives_the_cpus_bits_under_address_sanitizer():
     command = ["g++", "-print-file-name=libasan.so"]
     sanitizer = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()

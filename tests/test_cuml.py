@@ -69,6 +69,7 @@ def cuml(monkeypatch):
         yield device
 
 
+@pytest.mark.slow
 def test_a_whole_run(cuml, tmp_path):
     x, classes = blobs(90)
     x[-1] = x[2]

@@ -17,6 +17,7 @@ def blocks(page):
     return re.findall(r"(?ms)^```(python|sh)\n(.*?)^```", page.read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_examples(page, tmp_path, monkeypatch, cpu):
     """The tutorial's table is thinned out, to be quick."""

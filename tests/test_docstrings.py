@@ -61,6 +61,7 @@ def test_every_parameter_and_field_is_described(name):
     assert ">>> " in own["Examples"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_example_runs(name, example_globals, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

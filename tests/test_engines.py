@@ -77,6 +77,7 @@ def test_importing_and_running_change_no_global_state():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [6000, 300_000])
 def test_ctrl_c_stops_a_run(result, rows):
     """Uninterrupted, these runs take from half a minute to many."""

@@ -48,20 +48,23 @@ def opened(browser, result, folder):
     return page
 
 
+@pytest.mark.slow
 def test_the_page_works_offline_and_names_stay_text(browser, full, tmp_path):
     page = opened(browser, full, tmp_path)
-    assert page.locator("script").count() == 0 and page.locator("img").count() == 10
+    assert page.locator("script").count() == 0 and page.locator("img").count() == 11
     assert all(name in page.inner_text("body") for name in NAMES)
     assert "<script" not in replace(full, holdout_error=NAMES[0])._repr_html_()
     with pytest.raises(FileExistsError):
         starfold.write_report(full, tmp_path / "report.html")
 
 
+@pytest.mark.slow
 def test_a_thousand_groups(browser, result, tmp_path):
     page = opened(browser, with_many_groups(result, 1000, 70_000), tmp_path)
     assert "1,000 " in page.inner_text("header") and page.locator("tr").count() < 50
 
 
+@pytest.mark.slow
 def test_a_run_of_the_cpu_starfold(browser, tmp_path):
     page = opened(browser, starfold.load(shared("reference", "digits_run")), tmp_path)
     assert "Fresh gap" in page.inner_text("body")

@@ -62,6 +62,7 @@ def test_a_calibration_resumes(result, tmp_path, full_disk, monkeypatch):
     assert first_difference(resumed, starfold.null_test(X, result, config=config)) is None
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes(result, tmp_path):
     code = (
         "from tests.helpers import *; import starfold_gpu as s, starfold_gpu.engines.cpu as c\n"
@@ -106,6 +107,7 @@ def test_a_table_past_the_memory_is_refused_before_the_work(monkeypatch):
         starfold.recover(blobs(30_000)[0], engine="cpu")
 
 
+@pytest.mark.slow
 def test_dask_workers_give_the_same_bits_though_one_is_killed(result, tmp_path):
     from distributed import Client, LocalCluster
 

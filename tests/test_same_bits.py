@@ -30,6 +30,7 @@ def test_batch_sizes(result, memory):
     assert first_difference(result, again) is None
 
 
+@pytest.mark.slow
 def test_a_new_process(result, tmp_path):
     run_python(
         "import starfold_gpu as s; from tests.helpers import *\n"
@@ -40,6 +41,7 @@ def test_a_new_process(result, tmp_path):
     assert first_difference(result, starfold.load(tmp_path)) is None
 
 
+@pytest.mark.slow
 def test_the_cuda_text_on_the_host(result):
     with emulated_gpu():
         again = starfold.recover(blobs()[0], config=QUICK)

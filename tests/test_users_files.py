@@ -116,6 +116,7 @@ def test_save_removes_the_products_only_of_another_run(named):
     assert not set(products.product_names()) & set(os.listdir("d"))
 
 
+@pytest.mark.slow
 def test_ctrl_c_at_any_step_leaves_one_run_and_the_same_command_finishes(tmp_path, monkeypatch):
     assert run_command("predict", "d", "stars.csv").code == 0
     real = {name: getattr(os, name) for name in ("replace", "rename", "unlink")}
