@@ -15,7 +15,7 @@ from bench.clump_tables import Field
 from bench.measure import measure
 from bench.record import run_parts
 from starfold_gpu import Config, recover
-from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.method.clumps.catalogue import Clumps
 from starfold_gpu.method.clumps.search import search_clumps
 from starfold_gpu.method.execution.executor import Executor

@@ -7,7 +7,7 @@ import numpy as np
 from bench.identity import first_difference
 from bench.synthetic import survey
 from starfold_gpu import Config, Params
-from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.engines.cuda import write_numbers
 from starfold_gpu.fitting.fits import Cut, FitTask, run_fits
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees

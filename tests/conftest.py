@@ -1,8 +1,8 @@
 import pytest
 
 import starfold_gpu as starfold
+from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.engines import diagnosis
-from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.engines.cpu import CpuEngine
 from tests.helpers import QUICK, blobs, emulated_gpu
 

@@ -9,6 +9,7 @@ from bench import clump_tables as tables
 from bench.clumps import clumps_of, f1, matches, run_on
 from bench.identity import first_difference
 from starfold_gpu.engines import cpu
+from starfold_gpu.engines.cpu import CpuEngine
 from starfold_gpu.errors import InputError
 from starfold_gpu.method.clumps import chance
 from starfold_gpu.method.clumps.search import search_clumps
@@ -90,7 +91,7 @@ def test_dask(found):
 
     options = {"n_workers": 2, "processes": False, "dashboard_address": None}
     with distributed.Client(**options) as client, run_on(small_field()) as run:
-        executor = DaskExecutor(run.executor.worker, run.executor.cache, client, "cpu", 1)
+        executor = DaskExecutor(run.executor.worker, run.executor.cache, client, CpuEngine, 1)
         assert first_difference(found, search_clumps(replace(run, executor=executor))) is None
         executor.close()
 

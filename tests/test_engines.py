@@ -8,8 +8,8 @@ import time
 import pytest
 
 import starfold_gpu as starfold
+from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.engines import diagnosis
-from starfold_gpu.engines.choice import open_engine
 from starfold_gpu.engines.diagnosis import Driver
 from starfold_gpu.fitting.primitives.kdtree import number_rows
 from tests.helpers import ROOT, blobs, require_cuda_tools, run_python

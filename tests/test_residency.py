@@ -8,7 +8,7 @@ import pytest
 
 import starfold_gpu as starfold
 from bench.identity import first_difference
-from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.fitting.fits import FitTask, run_fits
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
 from tests.helpers import QUICK, blobs, emulated_gpu, quick, whole

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import starfold_gpu.checks as checks
 from starfold_gpu.api.arguments import checked_seed, checked_type
 from starfold_gpu.api.runs import worker_for_units
-from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.execution.executor import Executor

@@ -9,7 +9,7 @@ import numpy as np
 
 from starfold_gpu.api.arguments import checked_type
 from starfold_gpu.api.runs import ExecutionOptions, Place
-from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.errors import InputError
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Worker

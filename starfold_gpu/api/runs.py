@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import starfold_gpu.checks as checks
-from starfold_gpu.engines.choice import ENGINES, open_engine
+from starfold_gpu.devices.choice import ENGINES, open_engine
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.execution.cache import JobCache, open_checkpoint
@@ -57,7 +58,8 @@ class ExecutionOptions:
             if self.client is not None:
                 from starfold_gpu.method.execution.dask_executor import DaskExecutor
 
-                executor = DaskExecutor(worker, cache, self.client, self.engine, self.n_jobs)
+                on_worker = partial(open_engine, self.engine)
+                executor = DaskExecutor(worker, cache, self.client, on_worker, self.n_jobs)
                 stack.enter_context(closing(executor))
             progress = stack.enter_context(showing_progress(most_fits))
             worker.on_fits = progress.advance

@@ -8,7 +8,7 @@ import numpy as np
 import starfold_gpu.checks as checks
 from starfold_gpu.api.arguments import checked_config, checked_seed, checked_type
 from starfold_gpu.api.runs import ExecutionOptions, Place, worker_for_units
-from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.config import Config

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 import starfold_gpu.checks as checks
-from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.errors import InputError
 from starfold_gpu.method.consensus.neighbourhoods import neighbour_shares
 from starfold_gpu.method.ensemble.consensus_check import check_consensus

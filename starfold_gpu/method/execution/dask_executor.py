@@ -3,14 +3,14 @@
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Client, WorkerPlugin, as_completed, get_worker
 
-from starfold_gpu.engines.choice import open_engine
+from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.execution.cache import JobCache
 from starfold_gpu.method.execution.executor import Executor, batched
@@ -19,6 +19,8 @@ from starfold_gpu.version import __version__
 
 ROWS_PER_TASK = 2_000_000  # enough to fill a GPU, and little to lose with a worker
 TASKS_PER_WORKER = 2  # so that a worker with quick fits takes more
+
+OpenEngine = Callable[[int], Engine]  # from a number of threads; it is pickled for the workers
 
 
 class _Report(NamedTuple):
@@ -32,8 +34,8 @@ class _Report(NamedTuple):
 class _TablePlugin(WorkerPlugin):
     """Dask hands a plugin once to each worker, also to those that join or restart later."""
 
-    def __init__(self, matrix: np.ndarray, engine: str, n_jobs: int | None) -> None:
-        self._matrix, self._engine, self._n_jobs = matrix, engine, n_jobs
+    def __init__(self, matrix: np.ndarray, open_engine: OpenEngine, n_jobs: int | None) -> None:
+        self._matrix, self._open_engine, self._n_jobs = matrix, open_engine, n_jobs
         self._version = __version__
         self._worker: Worker | None = None
 
@@ -50,7 +52,7 @@ class _TablePlugin(WorkerPlugin):
         with self._lock:
             began, fits = time.perf_counter(), list[int]()
             if self._worker is None:
-                engine = open_engine(self._engine, self._n_jobs or host.state.nthreads)
+                engine = self._open_engine(self._n_jobs or host.state.nthreads)
                 self._worker = Worker(engine, self._matrix)
             self._worker.on_fits = fits.append
             outcomes, name = jobs[0].run(self._worker, jobs), self._worker.engine.name
@@ -66,7 +68,12 @@ class DaskExecutor(Executor):
     """Its workers hold the table until `close`."""
 
     def __init__(
-        self, worker: Worker, cache: JobCache, client: Any, engine: str, n_jobs: int | None
+        self,
+        worker: Worker,
+        cache: JobCache,
+        client: Any,
+        open_engine: OpenEngine,
+        n_jobs: int | None,
     ) -> None:
         if not isinstance(client, Client):
             kind = type(client).__name__
@@ -75,7 +82,8 @@ class DaskExecutor(Executor):
         self._client, self._plugin = client, f"starfold-{uuid.uuid4().hex}"
         self._engines: dict[str, str] = {}
         self._seconds = {"working": 0.0, "waiting": 0.0, "overhead": 0.0}
-        client.register_plugin(_TablePlugin(worker.tables.matrix, engine, n_jobs), self._plugin)
+        plugin = _TablePlugin(worker.tables.matrix, open_engine, n_jobs)
+        client.register_plugin(plugin, self._plugin)
 
     def close(self) -> None:
         self._client.unregister_worker_plugin(self._plugin)
