@@ -110,15 +110,17 @@ def _beside_peers(case) -> list[float]:
     return [recovery(labels, classes) for labels in labellings]
 
 
-def _recoveries(names, rows) -> dict:
-    found = in_parallel(_beside_peers, itertools.product(names, [rows], SEEDS))
-    by_table = np.reshape(found, (len(names), len(SEEDS), -1)).mean(axis=1)
+def _recoveries(names, rows, seeds=SEEDS) -> dict:
+    found = in_parallel(_beside_peers, itertools.product(names, [rows], seeds))
+    by_table = np.reshape(found, (len(names), len(seeds), -1)).mean(axis=1)
     lines = zip((*names, "mean"), (*by_table, by_table.mean(axis=0)), strict=True)
     return {"": ", ".join(["ours", *PEERS])} | {name: str(own.round(3)) for name, own in lines}
 
 
 def cut_tables():
-    return _recoveries(SEVEN, 3000)
+    return {
+        f"from seed {first}": _recoveries(SEVEN, 3000, range(first, first + 3)) for first in (0, 3)
+    }
 
 
 def whole_tables():

@@ -48,9 +48,9 @@ def time_our_run(table: Table, config, engine: str, jobs: int, repeats: int, sam
     warm_up(engine)
     made, start_batch = [], fits._start_batch
 
-    def noting(engine, prepared, batch, *rest):
+    def noting(engine, prepared, keep_layouts, on_done, batch):
         made.extend((repr(job.params), prepared.rows, job.params) for job in batch)
-        return start_batch(engine, prepared, batch, *rest)
+        return start_batch(engine, prepared, keep_layouts, on_done, batch)
 
     with mock.patch.object(fits, "_start_batch", noting):
         options = {"config": config, "engine": engine, "n_jobs": jobs}

@@ -24,6 +24,7 @@ SIDE_ROWS = 4096  # at most so many rows of each side are looked at, so evidence
 # Windows along the line from one side's mean (0) to the other's (1).
 PLACES, HALF_WIDTH = np.linspace(-0.3, 1.3, 33), 0.17
 BETWEEN = (PLACES > 0.05) & (PLACES < 0.95)
+IN_TUBE = 0.9  # of each side, at least. Rows far from that line would fill the valley
 FLAT, WEIGHT_PER_DIMENSION, HEAVIEST = 2.5, 1.5, 3.0
 NEVER_TOGETHER = 0.01
 # A border with less than this share of the edges that a cut through one group would cross is an
@@ -96,9 +97,15 @@ def valley(a: np.ndarray, b: np.ndarray, weights: tuple[float, float] = (1, 1)) 
     normal = np.linalg.solve((1 - shrinkage) * covariance + sphere, step)
     if not (length := step @ normal) > 0:
         return 0.0
+    places = [(points - origin) @ normal / length for points in (a, b)]
+    offsets = [
+        np.square(points - origin - np.outer(own, step)).sum(axis=1)
+        for points, own in zip((a, b), places, strict=True)
+    ]
+    radius = max(np.quantile(own, IN_TUBE) for own in offsets)
     counts, variances = np.zeros((2, len(PLACES)))
-    for points, weight in zip((a, b), weights, strict=True):
-        along = np.sort((points - origin) @ normal / length)
+    for own, offset, weight in zip(places, offsets, weights, strict=True):
+        along = np.sort(own[offset <= radius])
         inside = along.searchsorted(PLACES + HALF_WIDTH) - along.searchsorted(PLACES - HALF_WIDTH)
         counts, variances = counts + weight * inside, variances + weight**2 * inside
     # For each window, the fullest one on either hand; the lesser of those is the valley's rim.

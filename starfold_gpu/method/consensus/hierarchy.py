@@ -25,7 +25,7 @@ class Hierarchy:
         The two nodes of each join.
     evidence : ndarray of float
         For each join, the evidence for the border that it removes. The run stops joining when
-        every border has 4.5.
+        every border has 4.25.
     valley, together : ndarray of float
         What that evidence is made of: the dip in density across the border, in sigmas, and the
         share of the fits that do not cut it.
@@ -37,6 +37,8 @@ class Hierarchy:
         The p-value up to which a group is significant.
     n_groups : int
         The level at which the run stopped joining.
+    n_parts : int
+        The number of parts.
 
     Examples
     --------

@@ -14,8 +14,8 @@ from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.method.consensus.borders import Border, Evidence, Weigher
 
 # The evidence that keeps two groups apart. The strongest border in one smooth cloud has less, in
-# about nine tables of ten; the test of each group is there for the tenth.
-APART = 4.5
+# most tables; the test of each group is there for the others.
+APART = 4.25
 
 
 class Joins(NamedTuple):
