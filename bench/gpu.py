@@ -18,6 +18,8 @@ from bench.synthetic import survey
 from bench.tables import load_table, table_path
 from starfold_gpu.engines import cuda, diagnosis
 
+MILLION_ROWS_SECONDS = 400  # the upper end of an estimate for an H100, from simulated counts
+
 
 class Log:
     """Rewrites its file after every entry, so that whatever stops the run leaves the rest."""
@@ -95,8 +97,9 @@ def _tables() -> dict:
 
 def run(log: Log, tiny: bool) -> None:
     problems = {"cupy": diagnosis.cupy_problem(), "cuml": diagnosis.cuml_problem()}
-    for engine, problem in problems.items():
-        log.add(f"engine {engine}", partial(str, problem or "present"))
+    # cuML is optional, but without CuPy nothing is checked.
+    log.add("engine cupy", lambda: f"FAILED: {problems['cupy']}" if problems["cupy"] else "present")
+    log.add("engine cuml", partial(str, problems["cuml"] or "present"))
     config, tables = (
         (SMALL, {"tiny": survey(70, 3, 2).x}) if tiny else (starfold.Config(), _tables())
     )
@@ -111,12 +114,12 @@ def run(log: Log, tiny: bool) -> None:
         log.add(f"run {name} on cpu", partial(_time_run, x, config, "cpu", 1), 30)
     if not problems["cupy"]:
         large, huge = (90, 110) if tiny else (10**6, 10**7)
+        log.add(f"one fit of {huge:,} x 8 on cupy", partial(_time_fit, huge), 60)
         log.add(
             f"run {large:,} x 8 on cupy",
             lambda: _time_run(survey(large, 8).x, config, "cupy", 1),
-            150,
+            MILLION_ROWS_SECONDS,
         )
-        log.add(f"one fit of {huge:,} x 8 on cupy", partial(_time_fit, huge), 60)
     for name, x in tables.items() if not problems["cuml"] else ():
         log.add(f"run {name} on cuml", partial(_time_run, x, config, "cuml", 1), 90)
 
@@ -124,7 +127,7 @@ def run(log: Log, tiny: bool) -> None:
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser("python -m bench.gpu", description=__doc__)
     parser.add_argument(
-        "--minutes", type=float, default=7.5, help="start nothing that would pass this"
+        "--minutes", type=float, default=15, help="start nothing that would pass this"
     )
     parser.add_argument("--output", type=Path, default=RESULTS, help="the folder for gpu.json")
     parser.add_argument(
