@@ -4,6 +4,7 @@ import ctypes
 import re
 import struct
 import subprocess
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -59,11 +60,26 @@ def test_compiled_kernels_are_cached(tmp_path, monkeypatch):
     from starfold_gpu.engines.cuda_code import build_cubin
 
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
-    path = build_cubin(write_numbers, 0, "90")
+    binary = build_cubin(write_numbers, 0, "90")
+    (path,) = tmp_path.iterdir()
     written = path.stat()
-    assert path.read_bytes().startswith(b"\x7fELF") and b"launch_write_numbers" in path.read_bytes()
-    assert build_cubin(write_numbers, 0, "90").stat().st_ino == written.st_ino
-    assert build_cubin(write_numbers, 0, "80") != path
+    assert binary.startswith(b"\x7fELF") and b"launch_write_numbers" in binary
+    assert build_cubin(write_numbers, 0, "90") == binary and path.stat().st_ino == written.st_ino
+    assert build_cubin(write_numbers, 0, "80") != binary
+
+
+def test_with_cupys_cache_in_memory_nothing_is_written(tmp_path, monkeypatch):
+    from starfold_gpu.engines import cuda
+
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("CUPY_CACHE_IN_MEMORY", "1")
+    module = mock.Mock(spec=cuda.cupy.cuda.Module)
+    monkeypatch.setattr(cuda.cupy.cuda, "Module", lambda: module)
+    monkeypatch.setattr(cuda.cupy.cuda, "Device", lambda _: mock.Mock(compute_capability="90"))
+    cuda._compiled.__wrapped__(cuda.write_numbers, 0, 0)
+    (binary,), (name,) = module.load.call_args.args, module.get_function.call_args.args
+    assert binary.startswith(b"\x7fELF") and name.encode() in binary
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow
@@ -96,7 +112,7 @@ def test_offsets_pass_2_to_the_31():
         array = [last.ctypes.data - 4 * (entries - 1) * rows, entries, rows]
         if device == "cuda":
             threads = range((entries - 1) * rows, entries * rows)
-            run_on_host(number_rows, 0, entries, rows, [0, entries, rows, *array], only=threads)
+            run_on_host(number_rows, 0, entries, rows, [0, 0, entries, rows, *array], only=threads)
         else:
             block = (0, 1), (entries - 1, entries), (0, rows)
             compile_kernel(number_rows, 0)(*block, np.array(array), ctypes.addressof(stop))
@@ -109,8 +125,9 @@ def test_a_damaged_or_unwritable_cache_of_machine_code_is_no_error(tmp_path, mon
     from starfold_gpu.engines.cuda_code import build_cubin
 
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
-    whole = (path := build_cubin(write_numbers, 0, "90")).read_bytes()
+    whole = build_cubin(write_numbers, 0, "90")
+    (path,) = tmp_path.iterdir()
     path.write_bytes(whole[:100])
-    assert build_cubin(write_numbers, 0, "90").read_bytes() == whole
+    assert build_cubin(write_numbers, 0, "90") == whole
     monkeypatch.setenv("CUPY_CACHE_DIR", str(path / "below a file"))
-    assert build_cubin(write_numbers, 0, "90").read_bytes() == whole
+    assert build_cubin(write_numbers, 0, "90") == whole

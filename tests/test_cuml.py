@@ -5,15 +5,19 @@ Where cuML is installed, as by .ci/cuml, its own estimators are built and only `
 
 import importlib.util
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import starfold_gpu as starfold
 from bench.tables import recovery
+from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.engines import cuda
 from starfold_gpu.engines import cuml as engine_module
+from starfold_gpu.method.execution import budget
 from tests.emulator.device import DeviceArray
 from tests.helpers import blobs, emulated_gpu, quick, run_command
 
@@ -87,6 +91,28 @@ def test_it_is_compared_with_the_cpu_and_never_picked_unasked(cuml):
     assert (compared.gpu_engine, compared.mean_agreement) == ("cuml", 1)
     assert starfold.recover(x, config=quick()).provenance["engine_resolved"] == "cupy"
     assert run_command("doctor").output.count(" working: a small fit") == 3
+
+
+def test_hdbscans_lists_of_neighbours_are_budgeted(cuml):
+    """800,000 x 1,024 neighbours take 9.2 GiB, and only 8 are spare."""
+    shape, config = (1_000_000, 2), starfold.Config(resample_fraction=0.8, search_rows=None)
+    few = replace(config, space=starfold.Space(min_cluster_size=(5, 50)))
+    with mock.patch.object(budget, "free_host_bytes", lambda: 2**40):
+        cuml.claimed = budget.estimate_run(shape, config).engine_bytes + 2**33
+        with open_engine("cupy", 1) as own, open_engine("cuml", 1) as library:
+            budget.check_run_memory(own, shape, config)
+            budget.check_run_memory(library, shape, few)
+            with pytest.raises(MemoryError, match=r'rows would fit. The "cupy" engine'):
+                budget.check_run_memory(library, shape, config)
+
+
+def test_a_fit_whose_lists_cannot_be_held_is_refused_before_its_layout(cuml, monkeypatch):
+    monkeypatch.setattr(engine_module.import_cuml().manifold.UMAP, "fit", None)
+    cuml.claimed = 20 * 2**20
+    with pytest.raises(MemoryError, match=r"23.4 MiB.*2,000 rows at min_samples=1023"):
+        starfold.fit(
+            blobs(2000)[0], starfold.Params(min_cluster_size=1023, min_samples=1023), engine="cuml"
+        )
 
 
 def test_its_import_leaves_cupys_allocator(monkeypatch):

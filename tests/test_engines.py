@@ -1,5 +1,6 @@
 """Choosing an engine, saying why one cannot run, and behaving well in the user's process."""
 
+import ctypes
 import signal
 import subprocess
 import sys
@@ -29,6 +30,9 @@ def machine(monkeypatch, driver, builds):
         (Driver(12, 0), {"cupy-cuda13x": "14.2"}, "wrong build.*uninstall -y cupy-cuda13x.*12x"),
         (Driver(13, 0), {"cupy-cuda12x": "14.2", "cupy-cuda13x": "14.2"}, "several CuPy builds"),
         (Driver(13, 0), {"cupy-cuda13x": "13.6"}, "version 13.6"),
+        (Driver(13, 0, 70), {}, "not installed.*cupy-cuda12x"),
+        (Driver(13, 0, 75), {}, "not installed.*cupy-cuda13x"),
+        (Driver(13, 0, 70), {"cupy-cuda13x": "14.2"}, "sm_70.*uninstall -y cupy-cuda13x.*12x"),
     ],
 )
 def test_an_unusable_gpu_is_explained(monkeypatch, driver, builds, words):
@@ -37,6 +41,42 @@ def test_an_unusable_gpu_is_explained(monkeypatch, driver, builds, words):
         assert engine.name == "cpu"
     with pytest.raises(ImportError, match=words):
         starfold.fit(blobs()[0], starfold.Params(), engine="cupy")
+
+
+def test_the_driver_is_asked_for_the_cards_capability(tmp_path, monkeypatch):
+    require_cuda_tools()
+    source = """extern "C" {
+      int cuInit(unsigned) { return 0; }
+      int cuDriverGetVersion(int* version) { *version = 13020; return 0; }
+      int cuDeviceGet(int* card, int ordinal) { *card = 5 + ordinal; return 0; }
+      int cuDeviceGetAttribute(int* value, int which, int card) {
+        *value = card != 5 ? -1 : which == 75 ? 7 : which == 76 ? 2 : -1;
+        return 0;
+      }
+    }"""
+    command = ["g++", "-shared", "-x", "c++", "-", "-o", tmp_path / "driver.so"]
+    subprocess.run(command, input=source, text=True, check=True)
+    library = ctypes.CDLL(str(tmp_path / "driver.so"))
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: library)
+    assert diagnosis.find_driver() == Driver(13, 0, 72)
+
+
+@pytest.mark.parametrize(
+    ("card", "version", "targets", "words"),
+    [
+        (120, (12, 4), (50, 70, 90), r"NVRTC 12.4 .*sm_120.*upgrade .cuda-toolkit\[nvrtc\]==12"),
+        (70, (13, 0), (75, 90, 120), "NVRTC 13.0 .*sm_70.*build for CUDA 12"),
+    ],
+)
+def test_a_compiler_that_lacks_the_card_is_explained(monkeypatch, card, version, targets, words):
+    require_cuda_tools()
+    from cupy.cuda import nvrtc
+
+    machine(monkeypatch, Driver(13, 0, card), {"cupy": "14.2"})
+    monkeypatch.setattr(nvrtc, "getVersion", lambda: version)
+    monkeypatch.setattr(nvrtc, "getSupportedArchs", lambda: targets)
+    with pytest.raises(ImportError, match=words):
+        open_engine("cupy", 1)
 
 
 def test_a_missing_nvrtc_is_explained(monkeypatch):

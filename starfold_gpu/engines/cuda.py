@@ -1,8 +1,10 @@
 """The "cupy" engine: CuPy arrays, and kernels compiled by NVRTC."""
 
 import functools
+import math
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from typing import Annotated, Any
 
 import cupy
@@ -19,28 +21,64 @@ MEMORY_SHARE = 0.5  # of what is free: the pool fragments, and other programs sh
 # More work than this in one batch fills no more of any card, and would put off Ctrl-C.
 LARGEST_BATCH_BYTES = 2**30
 BUSY_ROWS = 8_000_000
+LONG_ROW = 2**18  # elements that are worth the launches of a sort of their own
+BLOCKS_UNDER_WATCHDOG = 4  # in a launch, for each multiprocessor: all of them run at once
 
 
 @functools.cache
 def _compiled(kernel: Kernel, dims: int, device: int) -> Any:
-    path = build_cubin(kernel, dims, cupy.cuda.Device(device).compute_capability)
-    return cupy.RawModule(path=str(path)).get_function(f"launch_{kernel.name}")
+    module = cupy.cuda.Module()
+    module.load(build_cubin(kernel, dims, cupy.cuda.Device(device).compute_capability))
+    return module.get_function(f"launch_{kernel.name}")
+
+
+@functools.cache
+def properties(device: int) -> dict[str, Any]:
+    return cupy.cuda.runtime.getDeviceProperties(device)
+
+
+def _most_blocks(kernel: Kernel, device: int) -> int | None:
+    """Windows, WSL and a Linux desktop end a launch after a few seconds, which a tree walk over a
+    whole batch can take. The steps of a kernel are short, and too many to cut up."""
+    card = properties(device)
+    if card["kernelExecTimeoutEnabled"] and not kernel.stepped:
+        return BLOCKS_UNDER_WATCHDOG * card["multiProcessorCount"]
+    return None
 
 
 class CupyEngine(Engine):
-    """Queues everything on the current stream. Only `download` waits for the device."""
+    """Queues everything on the current stream. Only `download` waits for the device.
+
+    It has a memory pool of its own, as importing cuML leaves CuPy with none.
+    """
 
     name = "cupy"
     shares_host_memory = False
 
+    def __init__(self, n_jobs: int) -> None:
+        super().__init__(n_jobs)
+        self._pool, users = cupy.cuda.MemoryPool(), cupy.get_default_memory_pool()
+        users.free_all_blocks()
+        if limit := users.get_limit():
+            self._pool.set_limit(max(1, limit - users.used_bytes()))  # 0 would lift it
+
+    def close(self, wait: bool) -> None:
+        super().close(wait)
+        self._pool.free_all_blocks()
+
     def empty(self, shape: Shape, dtype: DTypeLike) -> Any:
-        return cupy.empty(shape, dtype)
+        with self._own_pool():
+            return cupy.empty(shape, dtype)
 
     def upload(self, values: Any, dtype: DTypeLike) -> Any:
-        return cupy.asarray(np.ascontiguousarray(values, dtype))
+        with self._own_pool():
+            return cupy.asarray(np.ascontiguousarray(values, dtype))
 
-    def adopt(self, array: Any) -> Any:
-        return array.astype(np.float64, order="C", copy=False).reshape(1, *array.shape)
+    def adopt(self, array: Any) -> Any | None:
+        if array.device.id != cupy.cuda.runtime.getDevice():  # a launch would not check
+            return None
+        with self._own_pool():
+            return array.astype(np.float64, order="C", copy=False).reshape(1, *array.shape)
 
     def download(self, array: Any) -> np.ndarray:
         return array.get()
@@ -49,25 +87,40 @@ class CupyEngine(Engine):
         cupy.copyto(target, source)
 
     def sort(self, array: Any) -> None:
-        if array.size:  # CuPy sorts in place only an array that owns its memory
-            self.copy(array, cupy.sort(array, axis=-1))
+        """CuPy sorts a 1-D array by radix, with 8 more bytes for each element. Any other shape,
+        even (1, n), takes a merge sort of (row, value) pairs, with 24."""
+        if not array.size:
+            return
+        count, length = math.prod(array.shape[:-1]), array.shape[-1]
+        with self._own_pool():
+            if count == 1 or length >= LONG_ROW:
+                rows = array.reshape(count, length)
+                for row in range(count):
+                    rows[row : row + 1].reshape(length).sort()
+            else:
+                array.sort()
 
     def launch(
         self, kernel: Kernel, grid: tuple[int, int], *arguments: Any, steps: int = 1, dims: int = 0
     ) -> None:
         blocks = -(-grid[0] * grid[1] // BLOCK)
-        if blocks:
-            flat = [*grid, *binding.flatten(kernel, arguments)]
-            words = [np.int64(word) if isinstance(word, int) else word for word in flat]
-            run = _compiled(kernel, dims, cupy.cuda.runtime.getDevice())
-            for step in range(steps):
-                run((blocks,), (BLOCK,), (np.int64(step), *words))
+        if not blocks:
+            return
+        flat = [*grid, *binding.flatten(kernel, arguments)]
+        words = [np.int64(word) if isinstance(word, int) else word for word in flat]
+        device = cupy.cuda.runtime.getDevice()
+        run, most = _compiled(kernel, dims, device), _most_blocks(kernel, device) or blocks
+        parts = [(min(most, blocks - at), np.int64(at * BLOCK)) for at in range(0, blocks, most)]
+        for step in range(steps):
+            for size, first in parts:
+                if first:  # Windows would hand the queued parts to the card, and time them, as one
+                    cupy.cuda.runtime.streamQuery(cupy.cuda.get_current_stream().ptr)
+                run((size,), (BLOCK,), (np.int64(step), first, *words))
 
     def free_bytes(self) -> int:
-        pool = cupy.get_default_memory_pool()
-        free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
-        limit = pool.get_limit()
-        return min(free, limit - pool.used_bytes()) if limit else free
+        free = cupy.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()
+        limit = self._pool.get_limit()
+        return min(free, limit - self._pool.used_bytes()) if limit else free
 
     def capacity(self, bytes_each: int) -> int:
         return max(1, int(min(MEMORY_SHARE * self.free_bytes(), LARGEST_BATCH_BYTES)) // bytes_each)
@@ -75,7 +128,11 @@ class CupyEngine(Engine):
     def stride(self, rows_each: int) -> int:
         return max(1, BUSY_ROWS // rows_each)
 
+    def _own_pool(self) -> AbstractContextManager[None]:
+        return cupy.cuda.using_allocator(self._pool.malloc)
+
     def _release_spare_memory(self) -> None:
+        self._pool.free_all_blocks()
         cupy.get_default_memory_pool().free_all_blocks()
 
     def on_host(self, function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:

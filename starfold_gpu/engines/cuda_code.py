@@ -4,10 +4,8 @@
 numbers to zero no longer gives the CPU's bits.
 """
 
-import functools
 import hashlib
 import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,7 +25,7 @@ def run_nvrtc(text: str, architecture: str, *more_options: str) -> tuple[bytes, 
     program = nvrtc.createProgram(text, "kernel.cu", (), ())
     try:
         nvrtc.compileProgram(program, (*OPTIONS, f"-arch=sm_{architecture}", *more_options))
-        # CuPy drops the last byte, a zero, as it would from a string. A file needs it.
+        # CuPy drops the last byte, a zero, as it would from a string. The ELF needs it.
         return nvrtc.getCUBIN(program) + b"\0", nvrtc.getProgramLog(program)
     except nvrtc.NVRTCError as error:
         raise RuntimeError(f"{error}: {nvrtc.getProgramLog(program)}") from error
@@ -35,38 +33,42 @@ def run_nvrtc(text: str, architecture: str, *more_options: str) -> tuple[bytes, 
         nvrtc.destroyProgram(program)
 
 
-@functools.cache
-def _spare_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="starfold-")
+def cache_folder() -> Path | None:
+    """CuPy's, or None if it is told to keep nothing on the disk."""
+    if os.environ.get("CUPY_CACHE_IN_MEMORY") == "1":
+        return None
+    return Path(os.path.expanduser(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")))
 
 
-def _store(folder: Path, stem: str, binary: bytes) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(path := folder / f"{stem}_{_digest(binary)}.cubin") as staging:
-        staging.write_bytes(binary)
-    return path
+def store(path: Path, content: bytes) -> bool:
+    """Whether the file could be written. In a cluster's container, the home may be read-only."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as staging:
+            staging.write_bytes(content)
+    except OSError:
+        return False
+    return True
 
 
-def _digest(data: bytes) -> str:
+def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
 
 
-def build_cubin(kernel: Kernel, dims: int, architecture: str) -> Path:
-    """The compiled file, in CuPy's cache folder. `architecture` is as in "90".
+def build_cubin(kernel: Kernel, dims: int, architecture: str) -> bytes:
+    """The machine code. `architecture` is as in "90".
 
-    A file's name ends in the digest of its content, so that a damaged one is built again.
+    A cached file's name ends in the digest of its content, so that a damaged one is built again.
     """
     text = cuda_text(kernel, dims)
-    key = _digest(repr((text, OPTIONS, architecture, nvrtc.getVersion())).encode())
-    folder = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser()
-    stem = f"starfold_{kernel.name}_{key}"
+    key = digest(repr((text, OPTIONS, architecture, nvrtc.getVersion())).encode())
+    folder, stem = cache_folder(), f"starfold_{kernel.name}_{key}"
     with suppress(OSError):
-        for path in folder.glob(f"{stem}_*.cubin"):
-            if path.stem.endswith(_digest(path.read_bytes())):
-                return path
+        for path in folder.glob(f"{stem}_*.cubin") if folder else ():
+            if path.stem.endswith(digest(binary := path.read_bytes())):
+                return binary
     announce_compiling()
     binary, _ = run_nvrtc(text, architecture)
-    try:
-        return _store(folder, stem, binary)
-    except OSError:  # a read-only home, as in a cluster's container
-        return _store(Path(_spare_folder().name), stem, binary)
+    if folder:
+        store(folder / f"{stem}_{digest(binary)}.cubin", binary)
+    return binary

@@ -146,8 +146,11 @@ def _rebound(function: Callable[..., Any], dims: int) -> Callable[..., Any]:
 
 
 def _entry_point(kernel: Kernel, body: str) -> str:
-    """The `__global__` function: it regroups the words of `binding.flatten` and calls the body."""
-    declared = ["Index step", "Index entries", "Index items"]
+    """The `__global__` function: it regroups the words of `binding.flatten` and calls the body.
+
+    A launch may cover only a part of the grid, from the thread `first` on.
+    """
+    declared = ["Index step", "Index first", "Index entries", "Index items"]
 
     def word(kind: str) -> str:
         declared.append(f"{kind} word{len(declared)}")
@@ -165,7 +168,7 @@ def _entry_point(kernel: Kernel, body: str) -> str:
     arguments += map(gather, binding.parameters(kernel).values())
     return f"""
 extern "C" __global__ void launch_{kernel.name}({", ".join(declared)}) {{
-  const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
+  const Index thread = first + Index(blockIdx.x) * blockDim.x + threadIdx.x;
   if (thread < entries * items) {body}({", ".join(arguments)});
 }}
 """

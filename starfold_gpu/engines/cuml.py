@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from starfold_gpu.engines import cuda
+from starfold_gpu.engines.engine import TooLargeError
 from starfold_gpu.errors import InputError
 
 MAX_MIN_SAMPLES = 1023
+NEIGHBOUR_BYTES = 12  # an int64 row and a float32 distance
 
 _UMAP = {
     "init": "spectral",
@@ -32,26 +34,39 @@ def import_cuml() -> Any:
         cuda.cupy.cuda.set_allocator(allocator)
 
 
-def _fit(
-    points: Any, neighbours: tuple[Any, Any], umap: Mapping[str, Any], hdbscan: Mapping[str, Any]
-) -> tuple[Any, Any, Any]:
-    if hdbscan["min_samples"] > MAX_MIN_SAMPLES:
-        raise InputError(f"the cuml engine takes min_samples up to {MAX_MIN_SAMPLES}")
-    cuml, cupy = import_cuml(), cuda.cupy
-    # cuML allocates outside CuPy's pool, and works on a stream of its own.
-    cupy.get_default_memory_pool().free_all_blocks()
-    cupy.cuda.runtime.deviceSynchronize()
-    layout = cuml.manifold.UMAP(precomputed_knn=neighbours, **umap, **_UMAP)
-    embedding = layout.fit(points.reshape(*points.shape[1:])).embedding_
-    cupy.cuda.runtime.deviceSynchronize()
-    groups = cuml.cluster.HDBSCAN(**hdbscan, **_HDBSCAN).fit(embedding)
-    cupy.cuda.runtime.deviceSynchronize()
-    return groups.labels_, groups.probabilities_, embedding
-
-
 class CumlEngine(cuda.CupyEngine):
     name = "cuml"
 
-    def __init__(self, n_jobs: int) -> None:
-        super().__init__(n_jobs)
-        self.library_fit = _fit
+    def library_bytes(self, rows: int, min_samples: int) -> int:
+        """cuML's HDBSCAN lists `min_samples` neighbours of every row, and the row itself."""
+        return NEIGHBOUR_BYTES * rows * min(min_samples + 1, rows)
+
+    def library_fit(
+        self,
+        points: Any,
+        neighbours: tuple[Any, Any],
+        umap: Mapping[str, Any],
+        hdbscan: Mapping[str, Any],
+    ) -> tuple[Any, Any, Any]:
+        # cuML allocates outside our pool, and works on a stream of its own.
+        self._release_spare_memory()
+        self._check_min_samples(points.shape[1], hdbscan["min_samples"])
+        cuml, wait = import_cuml(), cuda.cupy.cuda.runtime.deviceSynchronize
+        wait()
+        layout = cuml.manifold.UMAP(precomputed_knn=neighbours, **umap, **_UMAP)
+        embedding = layout.fit(points.reshape(*points.shape[1:])).embedding_
+        wait()
+        groups = cuml.cluster.HDBSCAN(**hdbscan, **_HDBSCAN).fit(embedding)
+        wait()
+        return groups.labels_, groups.probabilities_, embedding
+
+    def _check_min_samples(self, rows: int, min_samples: int) -> None:
+        if min_samples > MAX_MIN_SAMPLES:
+            raise InputError(f"the cuml engine takes min_samples up to {MAX_MIN_SAMPLES}")
+        needed, free = self.library_bytes(rows, min_samples), cuda.cupy.cuda.runtime.memGetInfo()[0]
+        if needed > free:
+            raise TooLargeError(
+                f"cuML's HDBSCAN needs about {needed / 2**20:,.1f} MiB of {self.memory_name} for "
+                f"{rows:,} rows at min_samples={min_samples}, and {free / 2**20:,.1f} MiB are "
+                'free. The "cupy" engine needs no more memory for a higher min_samples.'
+            )

@@ -22,6 +22,13 @@ class TooLargeError(MemoryError):
     """Even the smallest piece of work does not fit."""
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """CuPy's pool raises a `MemoryError`. Memory taken outside it, to load a kernel or for its
+    threads' local arrays, fails with a `RuntimeError` of the driver, the runtime or Thrust."""
+    names = "CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation"
+    return isinstance(error, MemoryError) or any(name in str(error) for name in names)
+
+
 class Engine(ABC):
     """Memory, sorting and kernel launches on one device. Use it in a `with` block.
 
@@ -87,6 +94,10 @@ class Engine(ABC):
     @abstractmethod
     def free_bytes(self) -> int: ...
 
+    def library_bytes(self, rows: int, min_samples: int) -> int:
+        """What `library_fit` holds beyond the memory of one of our own fits."""
+        return 0
+
     @abstractmethod
     def stride(self, rows_each: int) -> int:
         """The fewest jobs of this size that keep the device busy."""
@@ -114,8 +125,8 @@ class Engine(ABC):
                 outcomes += work(group)
                 last_try = False
                 continue
-            except MemoryError as error:  # CuPy's is one too, and so is a failed sort
-                if last_try and isinstance(error, TooLargeError):
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error) or (last_try and isinstance(error, TooLargeError)):
                     raise
                 if last_try:
                     raise TooLargeError(self._shortage(bytes_each)) from None

@@ -174,5 +174,7 @@ def run_fits(
     )
     widest = max((task.params.n_components for task in possible), default=1)
     work = partial(_start_batch, engine, prepared, keep_layouts, on_done)
-    futures = engine.in_batches(work, possible, fit_bytes(prepared.rows, widest))
+    samples = max((task.params.min_samples for task in possible), default=1)
+    bytes_each = fit_bytes(prepared.rows, widest) + engine.library_bytes(prepared.rows, samples)
+    futures = engine.in_batches(work, possible, bytes_each)
     return refused | {task: own.result() for task, own in zip(possible, futures, strict=True)}

@@ -16,6 +16,7 @@ def emulated_gpu(**options) -> Iterator[Device]:
     with (
         mock.patch.object(cuda, "cupy", device.as_cupy()),
         mock.patch.object(cuda, "_compiled", device.compile),
+        mock.patch.object(cuda, "properties", lambda _: device.properties),
         mock.patch.object(diagnosis, "cupy_problem", lambda: None),
     ):
         yield device

@@ -2,11 +2,12 @@
 refuses, poisons fresh memory, and counts bytes, launches and synchronisations."""
 
 import ctypes
+import threading
 import time
 import weakref
 from collections import Counter
+from collections.abc import Callable
 from contextlib import contextmanager
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,11 +23,46 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
+class Pool:
+    """It keeps no blocks, but remembers whether it would have any to give back."""
+
+    def __init__(self) -> None:
+        self.used = self.limit = self.allocations = 0
+        self.has_spare_blocks = False
+
+    def malloc(self, size: int) -> Callable[[], None]:
+        """Returns what frees the block."""
+        if self.limit and self.used + size > self.limit:
+            raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes (limit set)")
+        self.used, self.allocations = self.used + size, self.allocations + 1
+
+        def free() -> None:
+            self.used, self.has_spare_blocks = self.used - size, True
+
+        return free
+
+    def free_all_blocks(self) -> None:
+        self.has_spare_blocks = False
+
+    def free_bytes(self) -> int:
+        return 0
+
+    def used_bytes(self) -> int:
+        return self.used
+
+    def get_limit(self) -> int:
+        return self.limit
+
+    def set_limit(self, size: int) -> None:
+        self.limit = size
+
+
 class DeviceArray:
     def __init__(self, device: "Device", memory: np.ndarray, base: "DeviceArray | None" = None):
         self._device, self._memory, self._base = device, memory, base
         self.shape, self.dtype, self.ndim = memory.shape, memory.dtype, memory.ndim
         self.size, self.flags = memory.size, memory.flags
+        self.device = base.device if base else SimpleNamespace(id=0)
 
     def __array__(self, *_, **__):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
@@ -40,6 +76,16 @@ class DeviceArray:
         self._device.counts["launches"] += 1
         with self._device.working():
             self._memory.fill(value)
+
+    def sort(self) -> None:
+        if not self.flags.c_contiguous:
+            raise NotImplementedError("Sorting non-contiguous array is not supported.")
+        self._device.counts.update(sorts=1, merge_sorts=int(self.ndim > 1))
+        # Thrust's work space: a second buffer, or row numbers and a buffer of (row, value) pairs.
+        merged = min(self.size, max(2**22, self.shape[-1]))
+        self._device.empty((self.size if self.ndim == 1 else 3 * merged,), np.int64)
+        with self._device.working():
+            self._memory.sort()
 
     def astype(self, dtype, order: str, copy: bool) -> "DeviceArray":
         if self.dtype == dtype and self.flags.c_contiguous and not copy:
@@ -64,10 +110,13 @@ class DeviceArray:
 def _on_device(array: DeviceArray) -> np.ndarray:
     if not isinstance(array, DeviceArray):
         raise TypeError(f"Unsupported type {type(array)}")
+    if array.device.id != 0:
+        raise RuntimeError("CUDA_ERROR_ILLEGAL_ADDRESS: the array is on another card")
     return array._memory
 
 
-def _run_with_numba(kernel, dims: int, step: int, entries: int, items: int, *words: int) -> None:
+def _run_with_numba(kernel, dims, step, first, entries, items, *words) -> None:
+    assert first == 0, "only the CUDA text runs a part of a grid"
     block, stop = ((step, step + 1), (0, entries), (0, items)), ctypes.c_int32(0)
     compile_kernel(kernel, dims)(*block, np.array(words, np.int64), ctypes.addressof(stop))
 
@@ -77,18 +126,51 @@ class Device:
 
     With `fast`, launches run the CPU's code in place of the CUDA text, so that whole runs are
     quick. That tests the engine's batching, memory and transfers, but not the GPU's arithmetic.
+    With `watchdog`, it says that it limits a launch's time. `faults` maps a kernel's name to a
+    function that is called after each of its launches, with the memory of the arrays it was given.
     """
 
     def __init__(
-        self, memory: int = 2**33, claimed: int = 0, sanitize: bool = False, fast: bool = False
+        self,
+        memory: int = 2**33,
+        claimed: int = 0,
+        sanitize: bool = False,
+        fast: bool = False,
+        watchdog: bool = False,
+        faults: dict[str, Callable[[list[np.ndarray]], None]] | None = None,
     ):
-        self.memory, self._claimed = memory, claimed or memory
+        self.memory, self.claimed = memory, claimed or memory
         self._sanitize, self._fast = sanitize, fast
         self.seconds = 0.0  # of CPU, spent on what a GPU would do
         self.used = self.peak = 0
         self.counts: Counter[str] = Counter()
         self.downloads: list[tuple[np.dtype, tuple[int, ...]]] = []
         self.kernels: set[str] = set()
+        self.most_blocks: Counter[str] = Counter()  # in one launch, by kernel
+        self.faults = faults or {}
+        self.properties = {
+            "name": b"Emulated",
+            "uuid": bytes(16),
+            "multiProcessorCount": 1,
+            "kernelExecTimeoutEnabled": int(watchdog),
+        }
+        self.driver_version = 13000
+        self.default_pool, self._thread = Pool(), threading.local()
+        self._allocator = self.default_pool.malloc
+
+    def get_allocator(self):
+        return getattr(self._thread, "allocator", None) or self._allocator
+
+    def set_allocator(self, allocator) -> None:
+        self._allocator = allocator
+
+    @contextmanager
+    def using_allocator(self, allocator):
+        before, self._thread.allocator = getattr(self._thread, "allocator", None), allocator
+        try:
+            yield
+        finally:
+            self._thread.allocator = before
 
     @contextmanager
     def working(self):
@@ -101,15 +183,17 @@ class Device:
         if self.used + size > self.memory:
             self.counts["out_of_memory"] += 1
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
+        free = self.get_allocator()(size)
         with self.working():
             array = DeviceArray(self, np.full(size, POISON, np.uint8).view(dtype).reshape(shape))
         self.used += size
         self.peak = max(self.peak, self.used)
-        weakref.finalize(array, self._release, size)
+        weakref.finalize(array, self._release, size, free)
         return array
 
-    def _release(self, size: int) -> None:
+    def _release(self, size: int, free: Callable[[], None]) -> None:
         self.used -= size
+        free()
 
     def asarray(self, values: np.ndarray) -> DeviceArray:
         if isinstance(values, DeviceArray):
@@ -124,47 +208,45 @@ class Device:
         with self.working():
             np.copyto(_on_device(target), _on_device(source))
 
-    def sort(self, array: DeviceArray, axis: int) -> DeviceArray:
-        self.counts["sorts"] += 1
-        ordered = self.empty(array.shape, array.dtype)
-        self.empty((2, *array.shape), np.int64)  # about what Thrust's segmented sort works in
-        with self.working():
-            ordered._memory[...] = np.sort(_on_device(array), axis)
-        return ordered
-
     def compile(self, kernel, dims: int, _device: int):
         def launch(grid: tuple[int], block: tuple[int], arguments: tuple) -> None:
             if not (0 < grid[0] <= MAX_BLOCKS and 0 < block[0] <= MAX_BLOCK):
                 raise RuntimeError("CUDA_ERROR_INVALID_VALUE: invalid argument")
             self.counts["launches"] += 1
             self.kernels.add(kernel.name)
+            self.most_blocks[kernel.name] = max(self.most_blocks[kernel.name], grid[0])
             with self.working():
                 words = [a if type(a) is np.int64 else _on_device(a).ctypes.data for a in arguments]
                 if self._fast:
                     _run_with_numba(kernel, dims, *words)
                 else:
                     run_on_host(kernel, dims, grid[0], block[0], words, sanitize=self._sanitize)
+            if fault := self.faults.get(kernel.name):
+                fault([a._memory for a in arguments if isinstance(a, DeviceArray)])
 
         return launch
 
     def as_cupy(self) -> SimpleNamespace:
-        pool = SimpleNamespace(
-            free_bytes=lambda: 0,
-            used_bytes=lambda: self.used,
-            get_limit=lambda: 0,
-            free_all_blocks=lambda: None,
-        )
+        def own(*names: str) -> dict:
+            return {name: getattr(self, name) for name in names}
+
         runtime = SimpleNamespace(
             getDevice=lambda: 0,
+            driverGetVersion=lambda: self.driver_version,
             deviceSynchronize=lambda: self.counts.update(synchronisations=1),
-            memGetInfo=lambda: (self._claimed - self.used, self._claimed),
+            streamQuery=lambda _: self.counts.update(queries=1),
+            memGetInfo=lambda: (self.claimed - self.used, self.claimed),
         )
-        allocating = SimpleNamespace(runtime=runtime, allocator=pool)
-        allocating.get_allocator = lambda: allocating.allocator
-        allocating.set_allocator = partial(setattr, allocating, "allocator")
+        cuda = SimpleNamespace(
+            **own("get_allocator", "set_allocator", "using_allocator"),
+            runtime=runtime,
+            MemoryPool=Pool,
+            get_current_stream=lambda: SimpleNamespace(ptr=0),
+        )
         return SimpleNamespace(
-            **{name: getattr(self, name) for name in ("empty", "asarray", "copyto", "sort")},
-            get_default_memory_pool=lambda: pool,
-            cuda=allocating,
+            **own("empty", "asarray", "copyto"),
+            __version__="emulated",
+            get_default_memory_pool=lambda: self.default_pool,
+            cuda=cuda,
             from_dlpack=lambda lender: lender.array,
         )

@@ -8,6 +8,7 @@ from functools import partial
 from starfold_gpu.engines.engine import Engine, Shape
 from starfold_gpu.engines.host import free_host_bytes
 from starfold_gpu.fitting.fits import fit_bytes
+from starfold_gpu.fitting.params import MAX_MIN_SAMPLES
 from starfold_gpu.fitting.prepared import GraphSpec
 from starfold_gpu.fitting.umap.layout import count_epochs
 from starfold_gpu.method.config import Config
@@ -108,6 +109,15 @@ def _refuse_beyond(
         )
 
 
+def _library_bytes(engine: Engine, rows: int, config: Config) -> int:
+    """For the search's fit with the highest `min_samples`."""
+    searched = min(config.search_rows or rows, rows)
+    fitted = round(searched * config.resample_fraction)
+    axes = config.space.axes(searched, fitted)
+    samples = round(axes["min_cluster_size"].high * axes["min_samples_fraction"].high)
+    return engine.library_bytes(fitted, min(samples, MAX_MIN_SAMPLES))
+
+
 def check_run_memory(engine: Engine | None, shape: Shape, config: Config) -> None:
     """With no `engine`, the fits are made elsewhere."""
     rows, columns = shape
@@ -121,7 +131,10 @@ def check_run_memory(engine: Engine | None, shape: Shape, config: Config) -> Non
     if engine is not None:
         remedy = " Config.search_rows, or a lower bound on Space.n_neighbors, makes room for more."
         own = partial(needed, True, engine.shares_host_memory)
-        _refuse_beyond(own, rows, engine.free_bytes(), engine.memory_name, remedy)
+        free, library = engine.free_bytes(), partial(_library_bytes, engine, config=config)
+        _refuse_beyond(own, rows, free, engine.memory_name, remedy)
+        remedy = ' The "cupy" engine needs less.'
+        _refuse_beyond(lambda n: own(n) + library(n), rows, free, engine.memory_name, remedy)
 
 
 def check_fit_memory(engine: Engine, shape: Shape, spec: GraphSpec) -> None:
