@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from bench import gpu, stage_checks
+from bench import gpu
+from starfold_gpu.devices import stage_checks
 from tests.helpers import require_cuda_tools, run_python
 
 

@@ -88,13 +88,13 @@ def test_every_kernel_gives_the_cpus_bits_under_address_sanitizer():
     sanitizer = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
     finished = run_python(
         "from tests.emulator import emulated_gpu\n"
-        "from bench.stage_checks import CHECKS, check\n"
-        "with emulated_gpu(sanitize=True) as device:\n"
-        "    for name in CHECKS:\n"
-        "        assert (difference := check(name, 'cupy')) is None, difference\n"
+        "from starfold_gpu.devices.choice import open_engine\n"
+        "with emulated_gpu(sanitize=True, trusted=False) as device:\n"
+        "    open_engine('cupy', 1).close(wait=True)\n"
         "print(*device.kernels)",
         LD_PRELOAD=f"{sanitizer} libstdc++.so.6",
         ASAN_OPTIONS="detect_leaks=0",
+        CUPY_CACHE_IN_MEMORY="1",  # so that no earlier self-test is remembered
     )
     assert set(finished.stdout.split()) == {kernel.name for kernel in all_kernels()}
 

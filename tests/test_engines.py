@@ -79,6 +79,17 @@ def test_a_compiler_that_lacks_the_card_is_explained(monkeypatch, card, version,
         open_engine("cupy", 1)
 
 
+def test_a_cache_that_cupy_cannot_make_is_explained():
+    require_cuda_tools()
+    finished = run_python(
+        "from starfold_gpu.engines import diagnosis\n"
+        "diagnosis.find_driver = lambda: diagnosis.Driver(13, 0)\n"
+        "print(diagnosis.cupy_problem().remedy)",
+        CUPY_CACHE_DIR=str(ROOT / "pyproject.toml" / "below a file"),
+    )
+    assert finished.stdout.startswith("set CUPY_CACHE_DIR")
+
+
 def test_a_missing_nvrtc_is_explained(monkeypatch):
     require_cuda_tools()
     from cupy import cuda

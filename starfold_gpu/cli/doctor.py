@@ -7,7 +7,7 @@ import numpy as np
 
 from starfold_gpu.api.steps import FitResult, fit
 from starfold_gpu.cli.main import FAILED, Outcome
-from starfold_gpu.engines import diagnosis
+from starfold_gpu.devices.choice import find_problem
 from starfold_gpu.fitting.params import Params
 
 ROWS, GROUPS = 300, 3
@@ -38,14 +38,14 @@ def _examine(engine: str, on_cpu: FitResult) -> tuple[bool, str]:
             False,
             f"a small fit differs from the CPU's in {differing[0]}: use --engine cpu",
         )
-    return True, "a small fit gave the CPU's bits"
+    return True, "a small fit gave the CPU's bits, as did every stage of the self-test"
 
 
 def execute(_: Namespace) -> Outcome:
     """It fails only if a GPU is there and the engine that "auto" would take cannot use it."""
     on_cpu = _small_fit("cpu")
     findings = {"cpu": _count_groups(on_cpu)}
-    problems = {"cupy": diagnosis.cupy_problem(), "cuml": diagnosis.cuml_problem()}
+    problems = {"cupy": find_problem("cupy", test_again=True), "cuml": find_problem("cuml")}
     for engine, problem in problems.items():
         findings[engine] = (False, str(problem)) if problem else _examine(engine, on_cpu)
     data: dict[str, Any] = {

@@ -23,13 +23,22 @@ def _thread_count(n_jobs: int | None) -> int:
     return count if count > 0 else max(1, usable_cores() + 1 + count)
 
 
+def find_problem(name: str, *, test_again: bool = False) -> diagnosis.Problem | None:
+    """Why that GPU engine cannot run, or cannot be trusted."""
+    if problem := diagnosis.cuml_problem() if name == "cuml" else diagnosis.cupy_problem():
+        return problem
+    from starfold_gpu.devices import self_test
+
+    return self_test.find_problem(again=test_again)
+
+
 def open_engine(name: str, n_jobs: int | None) -> Engine:
-    """The GPU for "auto", if one works. A named engine that cannot run raises `ImportError`."""
+    """The GPU for "auto", if one passes its self-test. If not, a named one raises `ImportError`."""
     checks.choice("engine", name, ENGINES)
     threads = _thread_count(n_jobs)
     if name == "cpu":
         return CpuEngine(threads)
-    problem = diagnosis.cuml_problem() if name == "cuml" else diagnosis.cupy_problem()
+    problem = find_problem(name)
     if name == "auto":
         _log.info("engine: %s", f"cpu, as {problem.cause}" if problem else "cupy")
     if problem is None and name == "cuml":

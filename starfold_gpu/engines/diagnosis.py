@@ -1,6 +1,7 @@
 """Whether a GPU engine can run here and, if not, the cause and what mends it."""
 
 import ctypes
+import errno
 import importlib
 import sys
 from importlib import metadata
@@ -12,6 +13,7 @@ from starfold_gpu.engines.engine import is_out_of_memory
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 _CAPABILITY_ATTRIBUTES = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 _OLDEST_FOR_CUDA_13 = 75
+_UNWRITABLE = errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.ENOSPC, errno.EDQUOT
 _CUPY_BUILDS = {"cupy": None, "cupy-cuda11x": 11, "cupy-cuda12x": 12, "cupy-cuda13x": 13}
 _NEW_DRIVER = "install NVIDIA's driver, 525 or later; `nvidia-smi` must then list the GPU"
 
@@ -67,8 +69,14 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip()}"
 
 
-def memory_problem(error: Exception) -> Problem:
-    return Problem(f"the GPU has no free memory ({error})", "see who holds it in `nvidia-smi`")
+def resource_problem(error: Exception) -> Problem | None:
+    """A want of memory or of a folder, which is no fault of the card or the install."""
+    if is_out_of_memory(error):
+        return Problem(f"the GPU has no free memory ({error})", "see who holds it in `nvidia-smi`")
+    if isinstance(error, OSError) and error.errno in _UNWRITABLE:
+        cause = f"CuPy cannot write the cache of its own kernels ({error})"
+        return Problem(cause, "set CUPY_CACHE_DIR to a folder that you can write to")
+    return None
 
 
 def _driver_problem(driver: Driver | None) -> Problem | None:
@@ -127,9 +135,7 @@ def _runtime_problem(driver: Driver, install: str) -> Problem | None:
         failure = "CuPy cannot work on the GPU"
         importlib.import_module("starfold_gpu.engines.cuda").probe()
     except Exception as error:
-        if is_out_of_memory(error):
-            return memory_problem(error)
-        return Problem(f"{failure} ({describe(error)})", install)
+        return resource_problem(error) or Problem(f"{failure} ({describe(error)})", install)
     return None
 
 

@@ -1,25 +1,34 @@
-"""Every kernel on one engine against the CPU, stage by stage, on sizes that fill no block."""
+"""Tiny runs of each stage, which between them reach every kernel, on sizes that fill no block.
 
-from unittest import mock
+Two engines agree if these give the same bits on both. They run in the user's process, beside other
+work, so they must change nothing global.
+"""
+
+from typing import Any
 
 import numpy as np
 
-from bench.identity import first_difference
-from bench.synthetic import survey
-from starfold_gpu import Config, Params
-from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.engines.cuda import write_numbers
+from starfold_gpu.engines.engine import Engine
 from starfold_gpu.fitting.fits import Cut, FitTask, run_fits
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.library_fits import list_neighbours
 from starfold_gpu.fitting.neighbours import nn_descent
-from starfold_gpu.fitting.prepared import GraphSpec, prepare
+from starfold_gpu.fitting.params import Params
+from starfold_gpu.fitting.prepared import GraphSpec, PreparedSubsets, prepare
 from starfold_gpu.fitting.primitives.kdtree import build_trees
-from starfold_gpu.fitting.primitives.scaling import SCALINGS, fit_scalers, scale, subsets_of
-from starfold_gpu.fitting.umap.fuzzy import smooth_knn_dist
+from starfold_gpu.fitting.primitives.scaling import (
+    SCALINGS,
+    Subsets,
+    fit_scalers,
+    scale,
+    subsets_of,
+)
+from starfold_gpu.fitting.umap.fuzzy import Memberships, smooth_knn_dist
 from starfold_gpu.fitting.umap.layout import lay_out
 from starfold_gpu.method.clumps.background import Background, index_tables
 from starfold_gpu.method.clumps.growth import grow
+from starfold_gpu.method.config import Config
 from starfold_gpu.method.consensus.consensus import reduce_fits
 from starfold_gpu.method.consensus.neighbourhoods import neighbour_shares
 from starfold_gpu.method.ensemble.consensus_check import check_consensus
@@ -35,8 +44,17 @@ from starfold_gpu.method.scoring.scorer import score_labels
 from starfold_gpu.method.scoring.vote import label_every_row
 from starfold_gpu.method.validation.prediction import Predictor
 
+
+def _table(rows: int, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """Groups in 8 hidden dimensions, seen through 19 noisy columns, and each row's group."""
+    generator = np.random.default_rng([4, 0])
+    classes = generator.integers(0, groups, rows)
+    hidden = 2.5 * generator.normal(size=(groups, 8))[classes] + generator.normal(size=(rows, 8))
+    return hidden @ generator.normal(size=(8, 19)) + generator.normal(0, 0.5, (rows, 19)), classes
+
+
 ROWS = 131
-X, CLASSES = survey(ROWS, 19, groups=3)
+X, CLASSES = _table(ROWS, groups=3)
 X[-7:] = X[0]
 PLAN = make_plan(ROWS, 2, 0.8, 0)
 SPEC = GraphSpec("standard", 23, 3)
@@ -44,117 +62,116 @@ SETTINGS = Params(5, 0.0, 2, 5, 2), Params(23, 0.4, 3, 21, 19, "leaf")
 WORLDS = np.random.default_rng(0).integers(-2, 4, (5, ROWS))
 
 
-def _subsets(engine):
+def _subsets(engine: Engine) -> Subsets:
     return subsets_of(engine, engine.upload(X[None], "f8"), PLAN.indices)
 
 
-def _prepared(engine):
+def _prepared(engine: Engine) -> PreparedSubsets:
     return prepare(engine, _subsets(engine), SPEC, engine.upload([np.arange(37)] * 2, "i4"))
 
 
-def _memberships(engine, prepared):
+def _memberships(engine: Engine, prepared: PreparedSubsets) -> Memberships:
     return smooth_knn_dist(engine, prepared.graphs, [0, 1], [s.n_neighbors - 1 for s in SETTINGS])
 
 
-def launching(engine):
+def launching(engine: Engine) -> list[Any]:
     numbers = engine.empty((3, 43), "i8")
     engine.launch(write_numbers, numbers.shape, numbers)
     engine.sort(numbers)
     return [numbers]
 
 
-def copies(engine):
-    steps = [Sample(101, 0), *(Copy(family, 1) for family in FAMILIES)]
+def copies(engine: Engine) -> list[Any]:
+    steps: list[Sample | Copy] = [Sample(101, 0), *(Copy(family, 1) for family in FAMILIES)]
     return [Tables(engine, X).on_device((step,)) for step in steps]
 
 
-def scaling(engine):
+def scaling(engine: Engine) -> list[Any]:
     peaked = X + 100 * np.outer(CLASSES == 1, np.arange(X.shape[1]) % 2)
     subsets = subsets_of(engine, engine.upload(peaked[None], "f8"), PLAN.indices)
     return [scale(engine, subsets, fit_scalers(engine, subsets, kind)) for kind in SCALINGS]
 
 
-def tree(engine):
+def tree(engine: Engine) -> list[Any]:
     trees = build_trees(engine, engine.upload(X[None], "f4"))
     return [trees.rows, trees.points]
 
 
-def neighbours(engine):
+def neighbours(engine: Engine) -> list[Any]:
     prepared, listed = _prepared(engine), [engine.empty((PLAN.m, 9), t) for t in ("i8", "f4")]
     engine.launch(list_neighbours, (1, PLAN.m), prepared.graphs, 1, *listed)
     return [*prepared.graphs, prepared.voters, *listed]
 
 
-def approximate_neighbours(engine):
-    points = engine.upload(survey(701, 19).x[None], "f4")
+def approximate_neighbours(engine: Engine) -> list[Any]:
+    points = engine.upload(_table(701, groups=30)[0][None], "f4")
     wanted = [
         nn_descent.Wanted(own, engine.empty((1, own.shape[1], 15), "i8"))
         for own in (points, engine.upload(X[None], "f4"))
     ]
-    with mock.patch.object(nn_descent, "SAMPLE", 53):
-        nn_descent.descend(engine, build_trees(engine, points), wanted)
+    nn_descent.descend(engine, build_trees(engine, points), wanted)
     return [keys for _, keys in wanted]
 
 
-def start(engine):
+def start(engine: Engine) -> list[Any]:
     return [_prepared(engine).starts]
 
 
-def fuzzy_weights(engine):
+def fuzzy_weights(engine: Engine) -> list[Any]:
     return list(_memberships(engine, _prepared(engine)))
 
 
-def layout(engine):
+def layout(engine: Engine) -> list[Any]:
     prepared = _prepared(engine)
     origin = prepared.graphs, prepared.starts, prepared.shuffle, _memberships(engine, prepared)
     return [lay_out(engine, *origin, SETTINGS, [1, 2])]
 
 
-def spanning_tree(engine):
+def spanning_tree(engine: Engine) -> list[Any]:
     points = X[:, :9].reshape(-1, 3)  # enough of them for a rank that takes counting walks
     return spanning_trees(
         engine, engine.upload([points, points.round(), points], "f4"), [2, 37, 280]
     )
 
 
-def fits(engine):
+def fits(engine: Engine) -> list[Any]:
     task = FitTask(1, SETTINGS[1], 3, (Cut(4, 9, "eom"),))
     return [run_fits(engine, _prepared(engine), [task], keep_layouts=True)[task]]
 
 
-def scores(engine):
+def scores(engine: Engine) -> list[Any]:
     held_out = [np.delete(np.arange(ROWS), rows) for rows in PLAN.indices]
     prepared = prepare(engine, _subsets(engine), SPEC, engine.upload(held_out, "i4"))
     return score_labels(engine, prepared, [((0, 1), CLASSES[np.array(PLAN.indices)] - [[0], [1]])])
 
 
-def support(engine):
+def support(engine: Engine) -> list[Any]:
     overlaps = [count_overlaps(own[own > -2], CLASSES[own > -2] - 1) for own in WORLDS]
-    return unresolved_and_own_support(engine, CLASSES - 1, WORLDS, find_composition(overlaps))
+    return [*unresolved_and_own_support(engine, CLASSES - 1, WORLDS, find_composition(overlaps))]
 
 
-def consensus(engine):
+def consensus(engine: Engine) -> list[Any]:
     return [check_consensus(engine, Config(), CLASSES, WORLDS, Params(), 0)]
 
 
-def extension(engine):
+def extension(engine: Engine) -> list[Any]:
     held_out = [np.delete(np.arange(ROWS), rows) for rows in PLAN.indices]
     prepared = prepare(engine, _subsets(engine), SPEC, engine.upload(held_out, "i4"))
     return [label_every_row(engine, prepared, [1, 0], CLASSES[np.array(PLAN.indices[::-1])])]
 
 
-def groups(engine):
+def groups(engine: Engine) -> list[Any]:
     fits = np.where(WORLDS == 3, WORLDS, 2 * CLASSES + (X[:, 0] > np.median(X[:, 0])))
     table = engine.upload(X[None], "f8")
     found = reduce_fits(engine, table, np.arange(ROWS), "peaks", np.vstack([fits] + [fits[:1]] * 9))
     return [found, neighbour_shares(engine, table, "auto", found.parts)]
 
 
-def prediction(engine):
+def prediction(engine: Engine) -> list[Any]:
     return [Predictor(engine, X, CLASSES, "robust").predict(X[:67] + 0.5)]
 
 
-def clumps(engine):
+def clumps(engine: Engine) -> list[Any]:
     points = X[:, :3] * np.where(np.arange(ROWS) < 29, 0.1, 1)[:, None]
     background = Background(engine, points, [0, 1, 2])
     indexed = index_tables(engine, engine.upload([points, X[:, 3:6]], "f4"))
@@ -175,11 +192,7 @@ CHECKS = {
 }
 
 
-def check(name: str, engine_name: str) -> str | None:
-    """The first element in which that stage differs from the CPU's, if any does."""
-    found = []
-    for own in ("cpu", engine_name):
-        with open_engine(own, 2) as engine:
-            outputs = CHECKS[name](engine)
-            found.append([engine.download(o) if hasattr(o, "get") else o for o in outputs])
-    return first_difference(*found, name)
+def outputs(stage: str, engine: Engine) -> list[Any]:
+    """What that stage gives, on the host."""
+    found = CHECKS[stage](engine)
+    return [engine.download(own) if hasattr(own, "get") else own for own in found]
