@@ -17,6 +17,7 @@ SMALL = starfold.Config(
     n_rescore=2,
     n_null_rescore=2,
     n_worlds=2,
+    second_look=False,
 )
 LONG_RUN_PLANS = 20
 
@@ -53,9 +54,8 @@ def calibration_and_intervals():
 
 
 def digits_p_value():
-    result = starfold.recover(
-        load_table("digits").x, config=starfold.Config(null_families=("gaussian_copula",))
-    )
+    config = starfold.Config(second_look=False, null_families=("gaussian_copula",))
+    result = starfold.recover(load_table("digits").x, config=config)
     seconds, fits = result.provenance["stage_seconds"], result.provenance["stage_fits"]
     per_fit = {stage: round(seconds[stage] / fits[stage], 4) for stage in ("search", "null")}
     return {"p": result.null.p_value, "seconds_per_fit": per_fit}
