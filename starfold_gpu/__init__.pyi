@@ -1,5 +1,6 @@
 from . import plots as plots
 from .api.backends import compare_backends as compare_backends
+from .api.clumps import find_clumps as find_clumps
 from .api.new_rows import compare_labels as compare_labels
 from .api.new_rows import evaluate as evaluate
 from .api.new_rows import predict as predict
@@ -26,6 +27,7 @@ from .method.validation.evaluation import Evaluation as Evaluation
 from .method.validation.prediction import Prediction as Prediction
 from .method.validation.truth import LabelComparison as LabelComparison
 from .report.page import write_report as write_report
+from .results.clumps.result import ClumpResult as ClumpResult
 from .results.result import Result as Result
 from .results.storage import load as load
 from .results.storage import save as save

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from starfold_gpu.api.new_rows import predict
 from starfold_gpu.api.recover import recover
 from starfold_gpu.method.config import MIN_ROWS, Config
-from starfold_gpu.results.catalogue import by_input_row
+from starfold_gpu.results.listing import by_input_row
 from starfold_gpu.tables.frames import as_frame, is_plain_array
 from starfold_gpu.tables.kept import MIN_COLUMNS
 
@@ -28,7 +28,7 @@ class Starfold(ClusterMixin, BaseEstimator):
         Where to compute. "auto" takes "cupy" if a GPU works, and else "cpu".
     n_jobs : int, optional
         Host threads; by default one for each core that the process may use.
-    columns, errors, missing, keep_placeholders, periodic : optional
+    columns, errors, correlations, missing, keep_placeholders, periodic : optional
         How to read the table, as in `recover`.
 
     Attributes
@@ -62,7 +62,8 @@ class Starfold(ClusterMixin, BaseEstimator):
         engine: str = "auto",
         n_jobs: int | None = None,
         columns: Sequence[str] | None = None,
-        errors: Sequence[str | None] | None = None,
+        errors: Sequence[str | float | None] | None = None,
+        correlations: Mapping[tuple[Any, Any], Any] | None = None,
         missing: Any = None,
         keep_placeholders: bool = False,
         periodic: Mapping[Any, float] | None = None,
@@ -73,6 +74,7 @@ class Starfold(ClusterMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.columns = columns
         self.errors = errors
+        self.correlations = correlations
         self.missing = missing
         self.keep_placeholders = keep_placeholders
         self.periodic = periodic

@@ -7,6 +7,7 @@ import functools
 import inspect
 import re
 
+import numpy as np
 import pytest
 from matplotlib import pyplot
 
@@ -18,7 +19,7 @@ PUBLIC = {name: getattr(starfold, name) for name in starfold.__all__ if name != 
 PUBLIC |= {f"plots.{name}": getattr(starfold.plots, name) for name in starfold.plots.__all__}
 PUBLIC |= {
     method.__qualname__: method
-    for owner in (starfold.Result, starfold.Starfold)
+    for owner in (starfold.Result, starfold.ClumpResult, starfold.Starfold)
     for name, method in vars(owner).items()
     if inspect.isfunction(method) and not re.match(r"_|set_\w+_request", name)  # scikit-learn's
 }
@@ -44,7 +45,10 @@ def properties(owner):
 @pytest.fixture(scope="module")
 def example_globals():
     X, config = blobs()[0], quick(second_look=True, alpha=0.2, n_null_max=4)
-    return {"X": X, "result": starfold.recover(X, config=config, engine="cpu")}
+    stars = np.random.default_rng(0).normal(size=(400, 3))
+    stars[:40] = 0.5 + 0.02 * stars[:40]
+    result, found = starfold.recover(X, config=config, engine="cpu"), starfold.find_clumps(stars)
+    return {"X": X, "result": result, "found": found}
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.api.arguments import checked_type
+from starfold_gpu.api.inputs import known_classes
 from starfold_gpu.api.runs import ExecutionOptions, Place
 from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.errors import InputError
@@ -18,10 +19,11 @@ from starfold_gpu.method.units import first_identical, first_repeated, one_row_e
 from starfold_gpu.method.validation.evaluation import REPLICATES, Evaluation, evaluate_rows
 from starfold_gpu.method.validation.prediction import Prediction, Predictor
 from starfold_gpu.method.validation.truth import LabelComparison, compare_with_classes
+from starfold_gpu.results.clumps.result import ClumpResult
 from starfold_gpu.results.result import Result
 from starfold_gpu.tables.frames import Frame, as_column, as_frame
 from starfold_gpu.tables.kept import Part, choose_columns
-from starfold_gpu.tables.labels import as_labels, number_units
+from starfold_gpu.tables.labels import number_units
 from starfold_gpu.tables.numeric import as_matrix
 
 
@@ -190,27 +192,24 @@ def evaluate(
             return evaluate_part(run, result, table, test)
 
 
-def known_classes(column: np.ma.MaskedArray) -> np.ma.MaskedArray:
-    classes = as_labels(column, "truth")
-    if not classes.count():
-        raise InputError("truth is missing in every kept row")
-    return classes
-
-
-def compare_labels(result: Result, truth: Any) -> LabelComparison:
-    """Compare a run's groups with known classes.
+def compare_labels(
+    result: Result | ClumpResult, truth: Any, *, background: str | float | None = None
+) -> LabelComparison:
+    """Compare a run's groups, or clumps, with known classes.
 
     Parameters
     ----------
-    result : Result
-        A finished run.
+    result : Result or ClumpResult
+        A finished run, for its groups; or its `clumps`, or what `find_clumps` gave.
     truth : array
         A class for each input row, or for each kept row. Rows with no class are skipped.
+    background : str or number, optional
+        The class of the field, for which a row in no group or no clump counts as right.
 
     Returns
     -------
     LabelComparison
-        The recovery, the confusion table, and each class's recall and precision.
+        The recovery, the confusion table, and each class's completeness, purity and F1.
 
     Examples
     --------
@@ -220,12 +219,16 @@ def compare_labels(result: Result, truth: Any) -> LabelComparison:
     >>> starfold.compare_labels(result, ["a", "b", "c"] * 50).recovery
     1.0
     """
-    column, kept = as_column(truth), checked_type("result", result, Result).kept_rows
+    if not (clumps := isinstance(result, ClumpResult)):
+        checked_type("result", result, Result)
+    column, kept = as_column(truth), result.kept_rows
     if column.shape not in ((result.n_input_rows,), kept.shape):
         raise InputError(
             f"truth must have one value for each of the {result.n_input_rows:,} input rows, or "
             f"of the {len(kept):,} kept ones, and its shape is {column.shape}"
         )
-    classes = known_classes(column if column.shape == kept.shape else column[kept])
+    classes = known_classes(column if column.shape == kept.shape else column[kept], background)
     with open_engine("cpu", None) as engine:
-        return compare_with_classes(engine, result.labels, classes, result.units.representatives)
+        return compare_with_classes(
+            engine, result.labels, classes, result.units.representatives, clumps=clumps
+        )

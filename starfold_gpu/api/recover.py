@@ -1,15 +1,15 @@
 """The whole method."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from starfold_gpu.api.arguments import checked_config, checked_seed
 from starfold_gpu.api.backends import compare_with_gpu, require_gpu
-from starfold_gpu.api.new_rows import evaluate_part, known_classes
+from starfold_gpu.api.clumps import clump_stage
+from starfold_gpu.api.inputs import Inputs, read_inputs
+from starfold_gpu.api.new_rows import evaluate_part
 from starfold_gpu.api.runs import ExecutionOptions, Place, worker_for_units
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.fitting.params import default_params
@@ -20,7 +20,12 @@ from starfold_gpu.method.consensus.neighbourhoods import neighbour_shares
 from starfold_gpu.method.ensemble.consensus_check import check_consensus
 from starfold_gpu.method.ensemble.evidence import weigh_refits
 from starfold_gpu.method.ensemble.final_fits import final_fits
-from starfold_gpu.method.ensemble.refits import Sampler, gaussian_errors, run_refits
+from starfold_gpu.method.ensemble.refits import (
+    Sampler,
+    gaussian_errors,
+    run_refits,
+    with_input_rows,
+)
 from starfold_gpu.method.execution import budget
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.copies import SINGLE_PEAKED
@@ -35,27 +40,26 @@ from starfold_gpu.method.validation.evaluation import TooFewTestRowsError
 from starfold_gpu.method.validation.truth import compare_with_classes
 from starfold_gpu.results.findings import concluded
 from starfold_gpu.results.provenance import describe_cost, describe_measurement, describe_run
-from starfold_gpu.results.record import Identifiers
 from starfold_gpu.results.result import Result
-from starfold_gpu.tables.frames import Frame, as_frame
-from starfold_gpu.tables.kept import KeptTable, keep_rows
-from starfold_gpu.tables.labels import as_labels, pick_column
+from starfold_gpu.tables.kept import KeptTable
 
 
 def recover(
     X: Any,
     *,
     X_err: Any = None,
-    measurement_sampler: Sampler | None = None,
+    measurement_sampler: Callable[..., Any] | None = None,
     config: Config | None = None,
     random_state: int = 0,
     engine: str = "auto",
     n_jobs: int | None = None,
     columns: Sequence[str] | None = None,
-    errors: Sequence[str | None] | None = None,
+    errors: Sequence[str | float | None] | None = None,
+    correlations: Mapping[tuple[Any, Any], Any] | None = None,
     ids: Any = None,
     units: Any = None,
     truth: Any = None,
+    background: str | float | None = None,
     missing: float | Sequence[float] | Mapping[Any, Any] | None = None,
     keep_placeholders: bool = False,
     periodic: Mapping[Any, float] | None = None,
@@ -64,7 +68,7 @@ def recover(
     checkpoint: Place | None = None,
     client: Any = None,
 ) -> Result:
-    """Find the groups in a table, and measure how far to trust them.
+    """Find the groups in a table, measure how far to trust them, and search it for clumps.
 
     `ids`, `units`, `truth` and `holdout_by` take a column's name, or a value for each row.
 
@@ -74,11 +78,13 @@ def recover(
         An array, on the host or a GPU, or an astropy, pandas, Polars, Arrow or cuDF table. Rows
         with a missing or non-finite value are left out.
     X_err : array, optional
-        One standard deviation for each fitted value. Refits add that much Gaussian noise; the
-        search and the labels do not see it.
+        One standard deviation for each fitted value, or a covariance for each row, of shape (rows,
+        columns, columns). Refits add that much Gaussian noise, and the clumps' probabilities allow
+        for it. The search and the groups' labels do not see it.
     measurement_sampler : callable, optional
         In place of `X_err`, ``sampler(rows, indices, rng)`` gives new values for ``rows``, whose
-        positions among the kept rows are ``indices``.
+        positions among the kept rows are ``indices``. If it has a keyword ``input_rows``, that gets
+        their positions in `X`, by which to index your own table. Only the refits use it.
     config : Config, optional
         The options; ``Config()`` by default.
     random_state : int, default 0
@@ -89,8 +95,12 @@ def recover(
         Host threads; by default one for each core that the process may use.
     columns : sequence of str, optional
         The names of the columns to fit; by default all that have no other use.
-    errors : sequence of str or None, optional
-        In place of `X_err`, the name of each fitted column's error column, or None.
+    errors : sequence of str, float or None, optional
+        In place of `X_err`, for each fitted column the name of its error column, a constant error,
+        or None.
+    correlations : mapping, optional
+        The correlations of those errors, as in ``{("pmra", "pmdec"): "pmra_pmdec_corr"}``. Each is
+        a column's name, a value for each row, or one number.
     ids : str or array, optional
         Identifiers, for `Result.members`.
     units : str or array, optional
@@ -98,6 +108,8 @@ def recover(
         is fitted, and the others take its label.
     truth : str or array, optional
         Known classes, for `Result.truth`. They never reach a fit.
+    background : str or number, optional
+        The known class of the field, for which a row in no group or no clump counts as right.
     missing : float, sequence of float or mapping, optional
         Values that mean "not measured", for all columns or by column.
     keep_placeholders : bool, default False
@@ -116,7 +128,8 @@ def recover(
     Returns
     -------
     Result
-        The groups, the evidence for each, and a verdict. `summary` puts it in words.
+        The groups, the evidence for each, a verdict on them, and the clumps. `summary` puts it in
+        words.
 
     Raises
     ------
@@ -143,32 +156,32 @@ def recover(
         raise InputError("give one of X_err, errors and measurement_sampler, not both")
     if measurement_sampler is not None and not callable(measurement_sampler):
         raise InputTypeError("measurement_sampler must be a function of (rows, indices, rng)")
-    frame = as_frame(X)
-    table = keep_rows(
-        frame,
+    inputs = read_inputs(
+        X,
         columns=columns,
         errors=errors,
         x_err=X_err,
+        correlations=correlations,
+        ids=ids,
         units=units,
+        truth=truth,
+        background=background,
         missing=missing,
         periodic=periodic,
         keep_placeholders=keep_placeholders,
         holdout=holdout,
         holdout_by=holdout_by,
         seed=random_state,
-        not_fitted=(ids, truth),
     )
-    identifiers = None if ids is None else _identifiers(frame, ids)
-    classes = (
-        None if truth is None else known_classes(pick_column(frame, truth, "truth")[table.rows])
-    )
+    table, classes = inputs.table, inputs.classes
     if config.check_backends:
         require_gpu(engine)
     execution = ExecutionOptions(engine, n_jobs, checkpoint, client)
     measurement = describe_measurement(table.errors, measurement_sampler)
-    sampler = measurement_sampler if table.errors is None else gaussian_errors(table.errors)
+    own_sampler = measurement_sampler and with_input_rows(measurement_sampler, table.rows)
+    sampler = own_sampler if table.errors is None else gaussian_errors(table.errors)
     # A sampler is known by the values that it draws, which each refit's job holds.
-    identity = {"table of errors": measurement.get("x_err_fingerprint")}
+    identity = {"call": "recover", "table of errors": measurement.get("x_err_fingerprint")}
 
     with execution.open_engine() as device:
         budget.check_run_memory(device if client is None else None, table.matrix.shape, config)
@@ -177,6 +190,9 @@ def recover(
         estimate = budget.estimate_run(worker.tables.matrix.shape, config)
         with execution.open_run(worker, config, random_state, estimate.most_fits, identity) as run:
             run.progress.say(budget.announce(estimate, device, remote=client is not None))
+            clumps, clump_truth = None, None
+            if config.second_look:
+                clumps, clump_truth = clump_stage(run, inputs, found_units)
             scaled = with_chosen_scaling(run) if config.second_look else run
             cuts = cut_grid(run.for_search()) if config.second_look and scaled is run else ()
             with run.stage("search", "Searching", budget.most_search_fits(config)):
@@ -185,8 +201,9 @@ def recover(
             if config.second_look:
                 with run.stage("groups", "Finding groups", budget.most_answer_fits(config)):
                     answer = find_answer(scaled, searched_layouts=bool(cuts))
-            result = _assess(scaled, search, answer, table, found_units, sampler, engine)
-            result = _test_holdout(scaled, replace(result, ids=identifiers), table)
+            result = _assess(scaled, search, answer, inputs, found_units, sampler, engine)
+            result = replace(result, clump_search=clumps, clump_truth=clump_truth)
+            result = _test_holdout(scaled, result, table)
         if classes is not None:
             units = found_units.representatives
             compared = compare_with_classes(device, result.labels, classes, units)
@@ -202,7 +219,7 @@ def _assess(
     run: Run,
     search: SearchResult,
     answer: Answer | None,
-    table: KeptTable,
+    inputs: Inputs,
     units: Units,
     sampler: Sampler | None,
     engine: str,
@@ -245,14 +262,15 @@ def _assess(
     with run.stage("backends", "Comparing engines"):
         backends = compare_with_gpu(run, deployed, engine) if config.check_backends else None
 
-    provenance = describe_run(run, table, engine, fit.neighbour_recall)
+    table, recall = inputs.table, fit.neighbour_recall
+    neighbours = {"search": "exact" if recall == 1 else "approximate", "recall": recall}
     far_rows = count_far_rows(run.engine, on_device, config.scaling)
     owners = units.owners
     return Result(
         labels=labels[owners],
         strengths=strengths[owners],
         default_labels=default.labels[owners],
-        kept_rows=table.rows,
+        **inputs.source(units),
         params=params,
         deployed_params=deployed,
         default_params=default_params(),
@@ -261,28 +279,16 @@ def _assess(
         consensus=replace(consensus, rows=fitted_rows[consensus.rows]),
         null=null,
         backends=backends,
-        provenance=provenance,
+        provenance=describe_run(run, table, engine)
+        | {"neighbours": neighbours, "config": config.to_dict()},
         confirmation=confirmation,
         embedding=fit.embedding[owners],
         map=(flat[0] if flat else fit).embedding[owners],
-        table=table.matrix,
-        columns=None if table.names is None else tuple(table.names),
-        column_units=table.column_units,
-        reading=table.reading,
-        left_out=table.left_out,
-        representatives=units.representatives,
         parts=answer.parts[owners] if answer else None,
         hierarchy=calibrated(hierarchy, null),
         chosen_scaling=config.scaling,
-        n_repeats=units.n_repeats,
         far_rows={table.names[i] if table.names else f"x{i}": n for i, n in far_rows.items()},
     )
-
-
-def _identifiers(frame: Frame, ids: Any) -> Identifiers:
-    column = as_labels(pick_column(frame, ids, "ids"), "ids")
-    name = ids if isinstance(ids, str) else "id"
-    return Identifiers(name, column.data, np.ma.getmaskarray(column))
 
 
 def _test_holdout(run: Run, result: Result, table: KeptTable) -> Result:

@@ -13,6 +13,11 @@ REFUSED = 2
 _EXAMPLES = {
     "demo": ["demo", "demo -o digits_run"],
     "columns": ["columns stars.fits"],
+    "clumps": [
+        "clumps stars.fits --columns ra,dec,plx,pmra,pmdec --id source_id -o cluster",
+        "clumps stars.fits --columns plx,pmra,pmdec --errors 0.02,e_pmra,e_pmdec "
+        "--correlation pmra,pmdec,pmra_pmdec_corr -o cluster",
+    ],
     "run": [
         "run stars.fits --columns plx,pmra,pmdec --id source_id -o run1",
         "run stars.fits --columns plx,pmra,pmdec --errors e_plx,e_pmra,e_pmdec -o run2",
@@ -52,6 +57,14 @@ def _items(text: str) -> list[str]:
 def _names(text: str) -> list[str]:
     if not (names := _items(text)) or not all(names):
         raise argparse.ArgumentTypeError(f"expected names with commas between them, not {text!r}")
+    return names
+
+
+def _correlation(text: str) -> list[str]:
+    if len(names := _names(text)) != 3:
+        raise argparse.ArgumentTypeError(
+            f"expected two columns and their correlation, not {text!r}"
+        )
     return names
 
 
@@ -121,20 +134,29 @@ def _add_engine(command: Any, *, workers: bool) -> None:
         add("--scheduler", metavar="ADDRESS", help="make the fits on this Dask scheduler's workers")
 
 
-def _add_reading(command: Any) -> None:
+def _add_reading(command: Any, *, holdout: bool) -> None:
     add = command.add_argument_group("the table").add_argument
     add("--columns", type=_names, required=True, metavar="a,b,c", help="the columns to group by")
     add(
         "--errors",
         type=_items,
         metavar="ea,eb,ec",
-        help="their standard errors; leave a place empty for none",
+        help="their standard errors: columns or constants; leave a place empty for none",
+    )
+    add(
+        "--correlation",
+        type=_correlation,
+        action="append",
+        default=[],
+        metavar="a,b,CORR",
+        help="the column that holds the correlation of the errors of a and b",
     )
     add("--id", metavar="COLUMN", help="identifiers, for the members table")
     add(
         "--units", metavar="COLUMN", help="rows that share this count once, like visits to one star"
     )
-    add("--truth", metavar="COLUMN", help="known classes, to compare the groups with")
+    add("--truth", metavar="COLUMN", help="known classes, to compare the outcome with")
+    add("--background", metavar="CLASS", help="the known class of the field")
     add(
         "--missing",
         type=_missing,
@@ -152,13 +174,12 @@ def _add_reading(command: Any) -> None:
         metavar="COLUMN[=PERIOD]",
         help="an angle; 360 by default, 0 for none",
     )
-    add(
-        "--holdout", type=float, metavar="SHARE", help="set this share of the rows aside for a test"
-    )
-    add("--holdout-by", metavar="COLUMN", help="set aside the rows that are highest in this column")
+    if holdout:
+        add("--holdout", type=float, metavar="SHARE", help="set this share aside for a test")
+        add("--holdout-by", metavar="COLUMN", help="set aside the rows that are highest in this")
 
 
-def _add_run(command: Any, *, must_save: bool) -> None:
+def _add_run(command: Any, *, must_save: bool, config: bool = True) -> None:
     add = command.add_argument
     add(
         "-o",
@@ -173,15 +194,16 @@ def _add_run(command: Any, *, must_save: bool) -> None:
         "--format",
         choices=("fits", "parquet", "ecsv", "csv"),
         default="fits",
-        help="of the members and groups",
+        help="of the tables that are written",
     )
-    add(
-        "--config",
-        type=_path,
-        metavar="FILE.toml",
-        help="fields of Config, and of Space under [space]",
-    )
-    add("--scaling", metavar="NAME", help="of the columns: as Config's, such as standard or robust")
+    if config:
+        add(
+            "--config",
+            type=_path,
+            metavar="FILE.toml",
+            help="fields of Config, and of Space under [space]",
+        )
+        add("--scaling", metavar="NAME", help="of the columns: as Config's, such as robust")
     add("--seed", type=int, default=0, help="the random state; 0 by default")
     _add_engine(command, workers=True)
 
@@ -211,9 +233,14 @@ def make_parser() -> argparse.ArgumentParser:
 
     _add_table(command("columns", "list a table's columns, with their ranges, gaps and errors"))
 
-    run = command("run", "find a table's groups; the same command resumes an interrupted run")
+    clumps = command("clumps", "find clusters and streams in a field, and list their members")
+    _add_table(clumps)
+    _add_reading(clumps, holdout=False)
+    _add_run(clumps, must_save=True, config=False)
+
+    run = command("run", "find a table's groups and clumps; the same command resumes a run")
     _add_table(run)
-    _add_reading(run)
+    _add_reading(run, holdout=True)
     _add_run(run, must_save=True)
 
     report = command("report", "write a saved run's report", on_a_run=True)

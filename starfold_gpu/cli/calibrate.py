@@ -6,15 +6,16 @@ from dataclasses import replace
 from starfold_gpu.api.null_test import null_test, search_config, with_calibration
 from starfold_gpu.cli.fitting import means_of, tell_of
 from starfold_gpu.cli.main import Outcome
-from starfold_gpu.cli.products import own_products, store
+from starfold_gpu.cli.products import load_groups, own_products, store
 from starfold_gpu.method.execution.cache import discard_checkpoint, is_checkpoint
-from starfold_gpu.results.storage import check_destination, load
+from starfold_gpu.results.storage import check_destination
 
 CHECKPOINT = "calibration-checkpoint"
 
 
 def execute(options: Namespace) -> Outcome:
-    result, folder = load(options.run), check_destination(options.run, overwrite=True)
+    result = load_groups(options.run, "calibrate")
+    folder = check_destination(options.run, overwrite=True)
     checkpoint, config = folder / CHECKPOINT, search_config(result)
     if result.null.families and not (options.overwrite or is_checkpoint(checkpoint)):
         raise FileExistsError(
@@ -27,6 +28,6 @@ def execute(options: Namespace) -> Outcome:
             None, result, config=config, families=options.families, checkpoint=checkpoint, **means
         )
     calibrated = with_calibration(result, null, config)
-    stored = store(calibrated, folder, own_products(folder), new_run=False)
+    stored = store(calibrated, folder, own_products(result, folder), new_run=False)
     discard_checkpoint(checkpoint)
     return tell_of(calibrated, folder, stored)

@@ -4,11 +4,16 @@ from argparse import Namespace
 
 from starfold_gpu.api.new_rows import predict
 from starfold_gpu.cli.main import Outcome
-from starfold_gpu.cli.products import PREDICTED, check_output, product_names, writing_output
+from starfold_gpu.cli.products import (
+    PREDICTED,
+    check_output,
+    load_groups,
+    product_names,
+    writing_output,
+)
 from starfold_gpu.cli.reading import read_input
 from starfold_gpu.errors import InputError
 from starfold_gpu.results.catalogue import predicted_members
-from starfold_gpu.results.storage import load
 from starfold_gpu.results.summary import marked
 from starfold_gpu.tables.frames import as_frame
 from starfold_gpu.tables.labels import as_labels, pick_column
@@ -16,7 +21,7 @@ from starfold_gpu.tables.writing import table_format, write_table
 
 
 def execute(options: Namespace) -> Outcome:
-    result, path = load(options.run), options.output or options.run / PREDICTED
+    result, path = load_groups(options.run, "predict"), options.output or options.run / PREDICTED
     table_format(path)
     if path.name in product_names() and path.parent.resolve() == options.run.resolve():
         raise InputError(f"{path} is the name of one of the run's own tables: choose another")

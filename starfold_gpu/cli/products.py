@@ -8,13 +8,19 @@ from typing import Any, NamedTuple
 
 from starfold_gpu.atomic import replacing
 from starfold_gpu.errors import InputError
+from starfold_gpu.results.clumps.result import ClumpResult
 from starfold_gpu.results.ledger import LEDGER, own_files, read_ledger, recording, write_ledger
 from starfold_gpu.results.result import Result
 from starfold_gpu.results.storage import FILES, check_destination, load, write_run
 from starfold_gpu.tables.writing import FORMATS, write_table
 
-# A run's products are its report and each of these tables, in the format that was chosen.
-TABLES: dict[str, Callable[[Result], Any]] = {"members": Result.members, "groups": Result.groups}
+# A run's products are its report and its own among these tables, in the format that was chosen.
+TABLES: dict[str, Callable[[Any], Any]] = {
+    "members": lambda result: result.members(),
+    "groups": Result.groups,
+    "clumps": lambda result: getattr(result, "clumps", result).catalogue(),
+}
+GROUP_TABLES, CLUMP_TABLES = ("members", "groups"), ("members", "clumps")
 REPORT, PREDICTED = "report.html", "predicted.fits"
 
 # In the ledger, in place of a checksum.
@@ -27,8 +33,23 @@ class Stored(NamedTuple):
     moved_to: Path | None = None
 
 
-def product_names(*formats: str) -> list[str]:
-    return [*(f"{name}.{kind}" for name in TABLES for kind in formats or FORMATS), REPORT]
+def product_names(*formats: str, tables: Iterable[str] = TABLES) -> list[str]:
+    return [*(f"{name}.{kind}" for name in tables for kind in formats or FORMATS), REPORT]
+
+
+def _products_of(result: Result | ClumpResult) -> list[str]:
+    if isinstance(result, ClumpResult):
+        return product_names(tables=CLUMP_TABLES)
+    return product_names(tables=TABLES if result.clumps else GROUP_TABLES)
+
+
+def load_groups(folder: Path, command: str) -> Result:
+    if isinstance(result := load(folder), ClumpResult):
+        raise InputError(
+            f"{folder} holds a search for clumps, and {command} works on the groups that "
+            "`starfold-gpu run` finds"
+        )
+    return result
 
 
 def _claims(folder: Path) -> dict[str, str]:
@@ -38,8 +59,10 @@ def _claims(folder: Path) -> dict[str, str]:
     present = [name for name in (*product_names(), PREDICTED) if (folder / name).is_file()]
     with suppress(InputError, FileNotFoundError):  # there is no run to be a product of
         if present:
-            stamp = load(folder).provenance["input_fingerprint"][:12].encode()
-            return {name: _UNVERIFIED for name in present if stamp in (folder / name).read_bytes()}
+            result = load(folder)
+            stamp = result.provenance["input_fingerprint"][:12].encode()
+            own = (name for name in present if name in (*_products_of(result), PREDICTED))
+            return {name: _UNVERIFIED for name in own if stamp in (folder / name).read_bytes()}
     return {}
 
 
@@ -76,10 +99,10 @@ def check_run_folder(
     _refuse_users_files(folder, names)
 
 
-def own_products(folder: Path) -> list[str]:
+def own_products(result: Result, folder: Path) -> list[str]:
     """Those that the run has, or would have had but for an interruption."""
     claims, ours = _claims(folder), _replaceable(folder)
-    listed = (name for name in product_names() if name in claims)
+    listed = (name for name in _products_of(result) if name in claims)
     return [name for name in listed if name in ours or not (folder / name).exists()]
 
 
@@ -95,7 +118,7 @@ def _set_aside(folder: Path, names: Iterable[str]) -> Path | None:
     return aside
 
 
-def _write_product(result: Result, path: Path) -> None:
+def _write_product(result: Result | ClumpResult, path: Path) -> None:
     from starfold_gpu.report.page import write_report
 
     with recording(path) as staging:
@@ -105,7 +128,9 @@ def _write_product(result: Result, path: Path) -> None:
             write_table(TABLES[path.stem](result), staging)
 
 
-def store(result: Result, folder: Path, names: Sequence[str], *, new_run: bool) -> Stored:
+def store(
+    result: Result | ClumpResult, folder: Path, names: Sequence[str], *, new_run: bool
+) -> Stored:
     """Save the run and write those products. The old ones go first, so two runs never mix."""
     _refuse_users_files(folder, names)
     outdated = _replaceable(folder) if new_run else set(names)

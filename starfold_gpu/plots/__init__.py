@@ -1,5 +1,6 @@
 """The report's figures. Each takes a result and a matplotlib `ax`, and returns that `ax`."""
 
+from starfold_gpu.plots.clumps import clumps_in_columns
 from starfold_gpu.plots.evidence import (
     agreement_against_coverage,
     calibration,
@@ -14,6 +15,7 @@ from starfold_gpu.plots.rows import groups_in_columns, map_by_group, map_by_supp
 __all__ = [
     "agreement_against_coverage",
     "calibration",
+    "clumps_in_columns",
     "gaps",
     "groups_in_columns",
     "holdout",

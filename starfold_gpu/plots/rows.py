@@ -6,53 +6,29 @@ import numpy as np
 
 from starfold_gpu.errors import InputError
 from starfold_gpu.method.nulls.copies import normal_scores
-from starfold_gpu.plots.style import LIGHT_GREY, PALETTE, labelled
+from starfold_gpu.plots import points as dots
+from starfold_gpu.plots.style import LIGHT_GREY, labelled
 from starfold_gpu.results.result import Result
 from starfold_gpu.results.summary import largest_groups, marked
-from starfold_gpu.tables.names import find_column
 
-MOST_POINTS = 60_000
-NUMBERED_GROUPS = 20
-NUMBER_ROOM = 0.045  # of a figure's width, kept clear around each number
 PALE = 0.6  # of the way to white
-COARSE_LEVELS = 40
-TAIL = 0.2  # percent of the rows on each side that may fall outside a figure
 
 
 def _shown_rows(result: Result) -> np.ndarray:
-    """A sample in random order, so that no group is painted over another; noise goes below."""
-    rows = np.random.default_rng(0).permutation(len(result.labels))[:MOST_POINTS]
+    """A sample, in which noise goes below."""
+    rows = dots.sample_rows(len(result.labels))
     return rows[np.argsort(result.labels[rows] >= 0, kind="stable")]
 
 
-def _scatter(ax: Any, points: np.ndarray, shown: int, **colours: Any) -> Any:
-    size = float(np.clip(15_000 / shown, 0.8, 14))
-    return ax.scatter(*points.T, s=size, linewidths=0, rasterized=True, **colours)
-
-
 def _by_group(ax: Any, result: Result, rows: np.ndarray, points: np.ndarray) -> None:
-    """Colours repeat, so the largest groups also carry their numbers.
-
-    A group that is not significant is pale, and its number is in brackets.
-    """
-    from matplotlib.colors import to_rgba_array
-    from matplotlib.patheffects import withStroke
-
-    labels, colours = result.labels[rows], to_rgba_array([*PALETTE, LIGHT_GREY])
-    painted = colours[np.where(labels < 0, -1, labels % len(PALETTE))]
+    """A group that is not significant is pale, and its number is in brackets."""
+    painted = dots.colours_of(labels := result.labels[rows])
     doubtful = ~result.significant if result.hierarchy else np.zeros(result.n_groups, bool)
     pale = np.append(doubtful, False)[labels]
     painted[pale] += PALE * (1 - painted[pale])
-    _scatter(ax, points, len(rows), c=painted)
-    halo, taken = [withStroke(linewidth=2.5, foreground="white")], list[np.ndarray]()
-    room = NUMBER_ROOM * np.ptp(np.percentile(points, (TAIL, 100 - TAIL), axis=0), axis=0)
-    for group in largest_groups(result, NUMBERED_GROUPS):
-        if (own := labels == group).any():
-            place = np.median(points[own], axis=0)
-            if all((abs(place - other) > room).any() for other in taken):
-                name = f"({group})" if doubtful[group] else str(group)
-                ax.annotate(name, place, ha="center", va="center", size=8, path_effects=halo)
-                taken.append(place)
+    dots.scatter(ax, points, len(rows), c=painted)
+    largest = largest_groups(result, dots.NUMBERED)
+    dots.number(ax, points, labels, {g: f"({g})" if doubtful[g] else str(g) for g in largest})
 
 
 def _map(result: Result, ax: Any, title: str) -> tuple[Any, np.ndarray, np.ndarray]:
@@ -111,11 +87,11 @@ def map_by_support(result: Result, ax: Any = None) -> Any:
     ax, rows, points = _map(result, ax, f"Rows' support for their {marked(result)}")
     support = result.worlds.own_support[rows]
     known = ~np.isnan(support)
-    _scatter(ax, points[~known], len(rows), color=LIGHT_GREY)
-    dots = _scatter(
+    dots.scatter(ax, points[~known], len(rows), color=LIGHT_GREY)
+    shades = dots.scatter(
         ax, points[known], len(rows), c=support[known], cmap="viridis_r", vmin=0, vmax=1
     )
-    ax.figure.colorbar(dots, ax=ax, label="support")
+    ax.figure.colorbar(shades, ax=ax, label="support")
     return ax
 
 
@@ -129,15 +105,6 @@ def telling_columns(result: Result) -> list[int]:
     counts = np.maximum(np.bincount(labels + 1), 1)
     between = [(np.bincount(labels + 1, own) ** 2 / counts)[1:].sum() for own in ranks.T]
     return np.argsort(between, kind="stable")[::-1].tolist()
-
-
-def _spread_if_coarse(values: np.ndarray, seed: int) -> tuple[np.ndarray, str]:
-    """On a coarse grid, the last row drawn in a cell would hide all the others."""
-    levels = np.unique(values)
-    if not 1 < len(levels) <= min(COARSE_LEVELS, len(values) / 2):
-        return values, ""
-    jitter = np.random.default_rng(seed).uniform(-0.4, 0.4, len(values))
-    return values + jitter * np.diff(levels).min(), ", jittered"
 
 
 def groups_in_columns(
@@ -168,22 +135,9 @@ def groups_in_columns(
     """
     if result.table is None:
         raise InputError("this run does not store its table")
-    names, units = result.column_names, result.unit_names
-    given = [find_column(key, names) if isinstance(key, str) else key for key in (x, y)]
-    others = (index for index in telling_columns(result) if index not in given)
-    pair = [next(others) if index is None else index for index in given]
-    rows = _shown_rows(result)
-    shown, notes = zip(*(_spread_if_coarse(result.table[rows, i], i) for i in pair), strict=True)
-    titles = (f"{names[i]} [{units[i]}]" if units[i] else names[i] for i in pair)
-    ax = labelled(ax, marked(result).capitalize(), *map(str.__add__, titles, notes))
-    points = np.column_stack(shown)
+    rows, pair = _shown_rows(result), dots.choose_pair(result, (x, y), telling_columns(result))
+    points, titles = dots.in_columns(result, rows, pair)
+    ax = labelled(ax, marked(result).capitalize(), *titles)
     _by_group(ax, result, rows, points)
-    for limit, values in zip((ax.set_xlim, ax.set_ylim), points.T, strict=True):
-        low, high = np.percentile(values, (TAIL, 100 - TAIL))
-        margin = high / 8 - low / 8
-        if margin:  # a few wild rows would squeeze all the others into a line
-            limit(
-                max(low - margin, values.min() - margin / 4),
-                min(high + margin, values.max() + margin / 4),
-            )
+    dots.frame(ax, points, np.percentile(points, (dots.TAIL, 100 - dots.TAIL), axis=0))
     return ax

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from starfold_gpu.results.summary import printable
+from starfold_gpu.results.words import printable
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"

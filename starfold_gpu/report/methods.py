@@ -1,6 +1,9 @@
 """A paragraph for a paper's methods section, and what it cites."""
 
+from starfold_gpu.results.clumps.result import ClumpResult
+from starfold_gpu.results.clumps.summary import uses_errors
 from starfold_gpu.results.result import Result
+from starfold_gpu.results.source import Source
 from starfold_gpu.results.summary import setting
 from starfold_gpu.results.verdict import FAMILY_WORDS
 
@@ -14,6 +17,37 @@ CITATIONS = (
     "Hyperparameter Optimization Framework, KDD 2019, 2623.",
 )
 NAMED_COLUMNS = 12
+
+
+def _table(result: Source) -> str:
+    names = result.column_names
+    listed = f" ({', '.join(names)})" if result.columns and len(names) <= NAMED_COLUMNS else ""
+    return f"{len(result.kept_rows):,} rows in {len(names)} columns{listed}"
+
+
+def _program(result: Source) -> str:
+    package, version = (
+        result.provenance.get("package", "starfold"),
+        result.provenance["starfold_version"],
+    )
+    return f"{package} {version}, with seed {result.random_state}"
+
+
+def clump_methods(found: ClumpResult) -> str:
+    if found.skipped:
+        return ""
+    searched = (
+        f"We searched {_table(found)} for clumps with {_program(found)}. Each candidate's density "
+        "was set against its surroundings and against smooth, single-peaked copula copies of the "
+        "table."
+    )
+    errors = ", which allows for each row's errors" if uses_errors(found) else ""
+    tested = (
+        f" A clump's p-value compares its score with the best that the whole search gave in each "
+        f"of {found.n_copies} further copies. Probabilities of membership come from a mixture of "
+        f"the clumps and the field{errors}, and a member's is above 0.5."
+    )
+    return searched + tested * bool(found.n_clumps)
 
 
 def _consensus(result: Result) -> list[str]:
@@ -34,17 +68,14 @@ def _consensus(result: Result) -> list[str]:
 
 
 def methods(result: Result) -> str:
-    config, provenance, names = result.config, result.provenance, result.column_names
-    listed = f" ({', '.join(names)})" if result.columns and len(names) <= NAMED_COLUMNS else ""
+    config = result.config
     family = result.search.family or config.copy_family
     against = f", against {FAMILY_WORDS[family]} of the table" if family else ""
     confirmed, measured = result.confirmation, result.worlds.property_propagated
     redrawn = ", with new draws of the measurement errors" if measured else ""
     sentences = (
-        f"We grouped {len(result.labels):,} rows in {len(names)} columns{listed}, after "
-        f"{result.scaling} scaling, by the Starfold method (Neitzel) as implemented in "
-        f"{provenance.get('package', 'starfold')} {provenance['starfold_version']}, with seed "
-        f"{provenance['random_state']}.",
+        f"We grouped {_table(result)}, after {result.scaling} scaling, by the Starfold method "
+        f"(Neitzel) as implemented in {_program(result)}.",
         "A fit lays the rows out with UMAP (McInnes et al. 2018) and clusters the layout with "
         "HDBSCAN (Campello et al. 2013).",
         f"{len(result.search.trials)} settings, from a Sobol design and then Optuna (Akiba et al. "

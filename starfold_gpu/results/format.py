@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.errors import InputError
+from starfold_gpu.results.clumps.result import ClumpResult
 from starfold_gpu.results.codecs import Arrays, plain
 from starfold_gpu.results.findings import concluded, derive_flags
 from starfold_gpu.results.result import Result
-from starfold_gpu.results.schema import RESULT, SUPPORT
+from starfold_gpu.results.schema import CLUMP_RESULT, RESULT, SUPPORT
 
 SHARED_FORMAT, LARGE_FORMAT = "starfold-result-2", "starfold-gpu-result-1"
+CLUMPS_FORMAT = "starfold-gpu-clumps-1"
 LARGEST_DENSE_SUPPORT = 2**28  # bytes
 SUPPORT_TOLERANCE = 1e-4
 
@@ -43,8 +45,11 @@ def _fits_shared_format(result: Result) -> bool:
     return narrow and 4 * len(result.labels) * result.n_groups <= LARGEST_DENSE_SUPPORT
 
 
-def encode(result: Result) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    document = RESULT.write(result, arrays := Arrays())
+def encode(result: Result | ClumpResult) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    arrays = Arrays()
+    if isinstance(result, ClumpResult):
+        return {"format": CLUMPS_FORMAT} | CLUMP_RESULT.write(result, arrays), arrays
+    document = RESULT.write(result, arrays)
     shared = "support" in arrays or _fits_shared_format(result)
     if shared:
         SUPPORT.write(result.support, arrays)
@@ -52,9 +57,11 @@ def encode(result: Result) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     return {"format": SHARED_FORMAT if shared else LARGE_FORMAT} | document, arrays
 
 
-def decode(document: Mapping[str, Any], members: Mapping[str, np.ndarray]) -> Result:
+def decode(document: Mapping[str, Any], members: Mapping[str, np.ndarray]) -> Result | ClumpResult:
+    if document["format"] == CLUMPS_FORMAT:
+        return CLUMP_RESULT.read(document, Arrays(members))
     if document["format"] not in (SHARED_FORMAT, LARGE_FORMAT):
-        known = f"{SHARED_FORMAT!r} and {LARGE_FORMAT!r}"
+        known = f"{SHARED_FORMAT!r}, {LARGE_FORMAT!r} and {CLUMPS_FORMAT!r}"
         raise InputError(f"its format is {document['format']!r}, and this version reads {known}")
     result = RESULT.read(document, arrays := Arrays(members))
     _check_consistent(result, arrays)

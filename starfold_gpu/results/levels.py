@@ -13,7 +13,7 @@ from starfold_gpu.method.ensemble.evidence import weigh_refits
 from starfold_gpu.method.ensemble.refits import Refit, cluster_medians
 from starfold_gpu.method.scoring.agreement import ABSENT
 from starfold_gpu.method.seeds import Stream, derive_seed
-from starfold_gpu.method.validation.truth import compare_with_classes
+from starfold_gpu.method.validation.truth import Classes, compare_with_classes
 from starfold_gpu.results.findings import AnyRecord, concluded
 
 
@@ -41,9 +41,8 @@ def at_level(result: AnyRecord, k: int) -> AnyRecord:
         )
         check = check_consensus(engine, result.config, own, world_labels, deployed, check_seed)
         if (truth := result.truth) and truth.row_classes is not None:
-            classes = np.ma.masked_less(truth.row_classes, 0)
-            compared = compare_with_classes(engine, labels, classes, units.representatives)
-            truth = replace(compared, classes=truth.classes)
+            classes = Classes(truth.classes, truth.row_classes, truth.background)
+            truth = compare_with_classes(engine, labels, classes, units.representatives)
     at_k = replace(
         result,
         labels=labels,

@@ -42,18 +42,23 @@ def describe_measurement(errors: np.ndarray | None, sampler: Sampler | None) -> 
     return {"kind": "none"}
 
 
-def describe_cost(run: Run, began: float) -> dict[str, Any]:
-    """`fits_made` leaves out what a checkpoint held, and counts twice what had to be made twice."""
+def describe_time(run: Run, began: float) -> dict[str, Any]:
     return {
         "stage_seconds": run.stage_seconds | {"total": time.perf_counter() - began},
-        "stage_fits": run.stage_fits,
-        "total_fits": run.n_fits,
-        "fits_made": run.progress.fits,
         "peak_rss_mb": peak_rss_mb(),
     }
 
 
-def describe_run(run: Run, table: KeptTable, engine: str, recall: float) -> dict[str, Any]:
+def describe_cost(run: Run, began: float) -> dict[str, Any]:
+    """`fits_made` leaves out what a checkpoint held, and counts twice what had to be made twice."""
+    return describe_time(run, began) | {
+        "stage_fits": run.stage_fits,
+        "total_fits": run.n_fits,
+        "fits_made": run.progress.fits,
+    }
+
+
+def describe_run(run: Run, table: KeptTable, engine: str) -> dict[str, Any]:
     held_out = int((table.left_out == LeftOut.HELD_OUT).sum())
     return run.executor.describe() | {
         "starfold_version": __version__,
@@ -65,11 +70,9 @@ def describe_run(run: Run, table: KeptTable, engine: str, recall: float) -> dict
         "n_jobs": run.engine.n_jobs,
         "n_jobs_forced_to_one_on_cuml": False,
         "random_state": run.random_state,
-        "config": run.config.to_dict(),
         "n_input_rows": len(table.left_out) - held_out,
         "n_held_out_rows": held_out,
         "n_kept_rows": len(table.matrix),
         "n_features": table.matrix.shape[1],
         "input_fingerprint": fingerprint(table.matrix),
-        "neighbours": {"search": "exact" if recall == 1 else "approximate", "recall": recall},
     }

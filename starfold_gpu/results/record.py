@@ -1,43 +1,33 @@
 """The fields of a result, and what follows directly from them."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from starfold_gpu.fitting.params import Params
+from starfold_gpu.method.clumps.catalogue import Clumps
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.consensus.hierarchy import Hierarchy
 from starfold_gpu.method.ensemble.consensus_check import ConsensusCheck
 from starfold_gpu.method.ensemble.evidence import WorldEvidence
 from starfold_gpu.method.nulls.copies import SINGLE_PEAKED
 from starfold_gpu.method.search.search import SearchResult
-from starfold_gpu.method.units import Units
 from starfold_gpu.method.validation.backends import BackendAgreement
 from starfold_gpu.method.validation.calibration import NullEvidence
 from starfold_gpu.method.validation.confirmation import Confirmation
 from starfold_gpu.method.validation.evaluation import Evaluation
 from starfold_gpu.method.validation.truth import LabelComparison
-from starfold_gpu.tables.encoding import ColumnEncoding
-
-
-@dataclass(frozen=True)
-class Identifiers:
-    """By input row."""
-
-    column: str
-    values: np.ndarray
-    missing: np.ndarray
+from starfold_gpu.results.clumps.result import ClumpResult
+from starfold_gpu.results.source import Source
 
 
 @dataclass(frozen=True, repr=False)
-class Record:
+class Record(Source):
     """`Result` describes each field."""
 
     labels: np.ndarray
     strengths: np.ndarray
     default_labels: np.ndarray
-    kept_rows: np.ndarray
     params: Params
     deployed_params: Params
     default_params: Params
@@ -46,7 +36,6 @@ class Record:
     consensus: ConsensusCheck
     null: NullEvidence
     backends: BackendAgreement | None
-    provenance: dict[str, Any]
     flags: tuple[str, ...] = ()
     verdict: str = ""
     verdict_reason: str = ""
@@ -54,14 +43,6 @@ class Record:
     confirmation: Confirmation | None = None
     embedding: np.ndarray | None = None
     map: np.ndarray | None = None
-    table: np.ndarray | None = None
-    columns: tuple[str, ...] | None = None
-    column_units: tuple[str, ...] | None = None
-    reading: ColumnEncoding | None = None
-    left_out: np.ndarray | None = None
-    ids: Identifiers | None = None
-    representatives: np.ndarray | None = None
-    n_repeats: int | None = None
     far_rows: dict[str, int] | None = None
     holdout: Evaluation | None = None
     holdout_error: str | None = None
@@ -69,6 +50,15 @@ class Record:
     parts: np.ndarray | None = None
     hierarchy: Hierarchy | None = None
     chosen_scaling: str | None = None
+    clump_search: Clumps | None = None
+    clump_truth: LabelComparison | None = None
+
+    @property
+    def clumps(self) -> ClumpResult | None:
+        if self.clump_search is None:
+            return None
+        source = {field.name: getattr(self, field.name) for field in fields(Source)}
+        return ClumpResult(**vars(self.clump_search), **source, truth=self.clump_truth)
 
     @property
     def n_groups(self) -> int:
@@ -81,10 +71,6 @@ class Record:
     @property
     def unresolved_mass(self) -> float:
         return self.worlds.unresolved_mass
-
-    @property
-    def random_state(self) -> int:
-        return self.provenance["random_state"]
 
     @property
     def config(self) -> Config:
@@ -112,24 +98,6 @@ class Record:
     def significant(self) -> np.ndarray:
         """By group."""
         return self.p_values <= (self.hierarchy.alpha if self.hierarchy else 0)
-
-    @property
-    def units(self) -> Units:
-        own = np.arange(len(self.labels)) if self.representatives is None else self.representatives
-        return Units(own, self.n_repeats or 0)
-
-    @property
-    def column_names(self) -> tuple[str, ...]:
-        return self.columns or tuple(f"x{i}" for i in range(self.provenance["n_features"]))
-
-    @property
-    def unit_names(self) -> tuple[str, ...]:
-        return self.column_units or ("",) * self.provenance["n_features"]
-
-    @property
-    def n_input_rows(self) -> int:
-        """Held-out rows included, unlike in the provenance."""
-        return self.provenance["n_input_rows"] + self.provenance.get("n_held_out_rows", 0)
 
     @property
     def group_sizes(self) -> np.ndarray:

@@ -4,21 +4,27 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from starfold_gpu.results import catalogue, levels, summary
+from starfold_gpu.results.clumps.summary import outcome
 from starfold_gpu.results.record import Record
 
 
 @dataclass(frozen=True, repr=False)
 class Result(Record):
-    """What `recover` finds: the groups, and how far to trust them.
+    """What `recover` finds: the groups, how far to trust them, and any clumps in a field.
 
     Arrays over rows follow `kept_rows`. Groups count from 0, the largest first, and -1 is noise. In
     a run that the CPU Starfold saved, the fields that it lacks are None.
 
     Attributes
     ----------
+    clumps : ClumpResult or None
+        The dense clumps in a field, as `find_clumps` gives them. They have their own p-values, and
+        no part in the verdict. None with ``second_look=False``.
+    clump_search, clump_truth : Clumps, LabelComparison or None
+        The parts of `clumps` that are stored; it shares the rest with this result.
     verdict : {"supported", "weak", "unsupported"}
         Whether the groups are more than structureless copies of the table would give. "unsupported"
-        is no proof that there are none.
+        is no proof that there are none, and says nothing of the clumps.
     verdict_reason : str
         Why, in one sentence.
     labels : ndarray of int
@@ -133,8 +139,9 @@ class Result(Record):
         -------
         astropy.table.Table
             Any identifiers, then ``row``, ``group``, ``strength``, ``support``, ``unresolved``,
-            ``significant`` and ``part`` (for a consensus), ``map_x``, ``map_y`` and ``left_out``. A
-            row that was left out is masked, and the last column says why.
+            ``significant`` and ``part`` (for a consensus), ``map_x``, ``map_y``, the three
+            columns of `ClumpResult.members` (if the run has `clumps`) and ``left_out``. A row that
+            was left out is masked, and the last column says why.
 
         Examples
         --------
@@ -166,8 +173,8 @@ class Result(Record):
         """Join the parts into another number of groups. It makes no new layout.
 
         Support, recurrence, the comparison with known classes and the verdict are worked out for
-        the new groups. The setting and its confirmation stay the run's, and a hold-out's test is
-        dropped.
+        the new groups. The setting and its confirmation stay the run's, as do the clumps, and a
+        hold-out's test is dropped.
 
         Parameters
         ----------
@@ -192,7 +199,10 @@ class Result(Record):
         return levels.at_level(self, k)
 
     def __repr__(self) -> str:
-        return f"<Result: {self.verdict}, {self.n_groups:,} groups among {len(self.labels):,} rows>"
+        groups = f"{self.verdict}, {self.n_groups:,} groups among {len(self.labels):,} rows"
+        if not (clumps := self.clumps) or not clumps.n_clumps:
+            return f"<Result: {groups}>"
+        return f"<Result: {outcome(clumps)}; verdict on the groups: {groups}>"
 
     def _repr_html_(self) -> str:
         return summary.notebook_view(self)

@@ -6,6 +6,7 @@ The CPU Starfold's loader needs all that is not `Optional`, and ignores the rest
 import numpy as np
 
 from starfold_gpu.fitting.params import Params
+from starfold_gpu.method.clumps.catalogue import Clumps
 from starfold_gpu.method.consensus.hierarchy import Hierarchy
 from starfold_gpu.method.ensemble.consensus_check import ConsensusCheck
 from starfold_gpu.method.ensemble.evidence import WorldEvidence
@@ -18,9 +19,10 @@ from starfold_gpu.method.validation.calibration import NullEvidence
 from starfold_gpu.method.validation.confirmation import Confirmation
 from starfold_gpu.method.validation.evaluation import Evaluation
 from starfold_gpu.method.validation.truth import LabelComparison
+from starfold_gpu.results.clumps.result import ClumpResult
 from starfold_gpu.results.codecs import Array, Fields, Many, Nullable, Optional, Value
-from starfold_gpu.results.record import Identifiers
 from starfold_gpu.results.result import Result
+from starfold_gpu.results.source import Identifiers, Source
 from starfold_gpu.tables.encoding import ColumnEncoding
 
 INT, FLOAT, BOOL, TEXT, MAPPING = map(Value, (int, float, bool, str, dict))
@@ -219,22 +221,29 @@ EVALUATION = Fields(
     column_p_values=FLOATS,
     distance_p_value=FLOAT,
 )
-TRUTH = Fields(
-    LabelComparison,
-    classes=TEXTS,
-    n_rows=INT,
-    ari=FLOAT,
-    recovery=FLOAT,
-    accuracy=FLOAT,
-    majority_accuracy=FLOAT,
-    recall=Array("truth_recall", np.float64, "class"),
-    recall_interval=Array("truth_recall_interval", np.float64, "class bound"),
-    precision=Array("truth_precision", np.float64, "class"),
-    precision_interval=Array("truth_precision_interval", np.float64, "class bound"),
-    cells=Array("truth_cells", np.int64, "class_cell part"),
-    n_groups=INT,
-    row_classes=Optional(Array("truth_row_classes", np.int32, "row")),
-)
+
+
+def _comparison(name: str) -> Fields:
+    return Fields(
+        LabelComparison,
+        classes=TEXTS,
+        n_rows=INT,
+        ari=FLOAT,
+        recovery=FLOAT,
+        accuracy=FLOAT,
+        majority_accuracy=FLOAT,
+        recall=Array(f"{name}_recall", np.float64, "class"),
+        recall_interval=Array(f"{name}_recall_interval", np.float64, "class bound"),
+        precision=Array(f"{name}_precision", np.float64, "class"),
+        precision_interval=Array(f"{name}_precision_interval", np.float64, "class bound"),
+        cells=Array(f"{name}_cells", np.int64, f"{name}_cell part"),
+        n_groups=INT,
+        row_classes=Optional(Array(f"{name}_row_classes", np.int32, "row")),
+        background=Optional(TEXT),
+    )
+
+
+TRUTH, CLUMP_TRUTH = _comparison("truth"), _comparison("clump_truth")
 HIERARCHY = Fields(
     Hierarchy,
     sizes=Array("part_sizes", np.int64, "found_part"),
@@ -248,12 +257,43 @@ HIERARCHY = Fields(
     alpha=FLOAT,
     n_groups=INT,
 )
+SOURCE = Fields(
+    Source,
+    kept_rows=Array("kept_rows", np.intp, "row"),
+    provenance=MAPPING,
+    table=Optional(Array("table", np.float64, "row column")),
+    columns=Optional(Array("columns", np.str_, "column", lambda names: tuple(names.tolist()))),
+    column_units=Optional(TEXTS),
+    reading=Optional(ENCODING),
+    left_out=Optional(Array("left_out", np.int8, "input_row")),
+    ids=Optional(IDENTIFIERS),
+    representatives=Optional(Array("representatives", np.intp, "row")),
+    n_repeats=Optional(INT),
+)
+CLUMPS = Fields(
+    Clumps,
+    labels=Array("clump_labels", np.int32, "row"),
+    likeliest=Array("clump_likeliest", np.int32, "row"),
+    probability=Array("clump_probability", np.float64, "row"),
+    size=Array("clump_size", np.int64, "clump"),
+    score=Array("clump_score", np.float64, "clump"),
+    p_value=Array("clump_p_value", np.float64, "clump"),
+    expected_field=Array("clump_expected_field", np.float64, "clump"),
+    contrast=Array("clump_contrast", np.float64, "clump"),
+    centre=Array("clump_centre", np.float64, "clump column"),
+    centre_error=Array("clump_centre_error", np.float64, "clump column"),
+    spread=Array("clump_spread", np.float64, "clump column"),
+    spread_error=Array("clump_spread_error", np.float64, "clump column"),
+    n_copies=INT,
+    skipped=Nullable(TEXT),
+)
+CLUMP_RESULT = Fields(ClumpResult, **SOURCE.keys, **CLUMPS.keys, truth=Optional(CLUMP_TRUTH))
 RESULT = Fields(
     Result,
+    **SOURCE.keys,
     labels=Array("labels", np.int32, "row"),
     strengths=Array("strengths", np.float32, "row"),
     default_labels=Array("default_labels", np.int32, "row"),
-    kept_rows=Array("kept_rows", np.intp, "row"),
     params=PARAMS,
     deployed_params=PARAMS,
     default_params=PARAMS,
@@ -263,20 +303,11 @@ RESULT = Fields(
     null=NULL,
     backends=Nullable(BACKENDS),
     flags=TEXTS,
-    provenance=MAPPING,
     verdict=Optional(TEXT),
     verdict_reason=Optional(TEXT),
     confirmation=Optional(CONFIRMATION),
     embedding=Optional(Array("embedding", np.float32, "row component")),
     map=Optional(Array("map", np.float32, "row bound")),
-    table=Optional(Array("table", np.float64, "row column")),
-    columns=Optional(Array("columns", np.str_, "column", lambda names: tuple(names.tolist()))),
-    column_units=Optional(TEXTS),
-    reading=Optional(ENCODING),
-    left_out=Optional(Array("left_out", np.int8, "input_row")),
-    ids=Optional(IDENTIFIERS),
-    representatives=Optional(Array("representatives", np.intp, "row")),
-    n_repeats=Optional(INT),
     far_rows=Optional(MAPPING),
     holdout=Optional(EVALUATION),
     holdout_error=Optional(TEXT),
@@ -284,4 +315,6 @@ RESULT = Fields(
     parts=Optional(Array("parts", np.int32, "row")),
     hierarchy=Optional(HIERARCHY),
     chosen_scaling=Optional(TEXT),
+    clump_search=Optional(CLUMPS),
+    clump_truth=Optional(CLUMP_TRUTH),
 )

@@ -19,6 +19,7 @@ import numpy as np
 
 from starfold_gpu.atomic import sync
 from starfold_gpu.errors import InputError, InputTypeError
+from starfold_gpu.results.clumps.result import ClumpResult
 from starfold_gpu.results.format import decode, encode
 from starfold_gpu.results.ledger import digest, own_files
 from starfold_gpu.results.result import Result
@@ -91,7 +92,9 @@ def _same_run(one: Path, other: Path) -> bool:
     return all(map(Path.is_file, manifests)) and len(set(map(Path.read_bytes, manifests))) == 1
 
 
-def write_run(result: Result, folder: Path, outdated: Iterable[Path], *, overwrite: bool) -> None:
+def write_run(
+    result: Result | ClumpResult, folder: Path, outdated: Iterable[Path], *, overwrite: bool
+) -> None:
     """The `outdated` files go once the new run is on the disk, and before it takes effect."""
     contents, destination = encode(result), folder / INCOMING if folder.exists() else folder
     staging = destination.parent / f".starfold-{uuid.uuid4().hex}"
@@ -108,7 +111,9 @@ def write_run(result: Result, folder: Path, outdated: Iterable[Path], *, overwri
     _settle(folder)
 
 
-def save(result: Result, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+def save(
+    result: Result | ClumpResult, path: str | os.PathLike[str], *, overwrite: bool = False
+) -> Path:
     """Save a result as a folder, wholly or not at all.
 
     Your own files in that folder are left alone. If another run is replaced, the tables and the
@@ -116,8 +121,8 @@ def save(result: Result, path: str | os.PathLike[str], *, overwrite: bool = Fals
 
     Parameters
     ----------
-    result : Result
-        What `recover` or `load` gave.
+    result : Result or ClumpResult
+        What `recover`, `find_clumps` or `load` gave.
     path : str or path-like
         The folder, which is made if need be.
     overwrite : bool, default False
@@ -135,7 +140,7 @@ def save(result: Result, path: str | os.PathLike[str], *, overwrite: bool = Fals
     >>> sorted(file.name for file in folder.iterdir())
     ['arrays.npz', 'manifest.json', 'result.json']
     """
-    if not isinstance(result, Result):
+    if not isinstance(result, Result | ClumpResult):
         raise InputTypeError(
             f"save takes a Result and then a path, not {type(result).__name__} first"
         )
@@ -144,7 +149,7 @@ def save(result: Result, path: str | os.PathLike[str], *, overwrite: bool = Fals
     return folder
 
 
-def _read(paths: dict[str, Path]) -> Result:
+def _read(paths: dict[str, Path]) -> Result | ClumpResult:
     manifest = json.loads(paths[MANIFEST].read_bytes())
     if sorted(manifest) != sorted((DOCUMENT, ARRAYS)):
         raise InputError(f"{MANIFEST} must name {DOCUMENT} and {ARRAYS}, and nothing else")
@@ -155,7 +160,7 @@ def _read(paths: dict[str, Path]) -> Result:
         return decode(json.loads(paths[DOCUMENT].read_bytes()), np.load(file, allow_pickle=False))
 
 
-def load(path: str | os.PathLike[str]) -> Result:
+def load(path: str | os.PathLike[str]) -> Result | ClumpResult:
     """Open a run that was saved by this package or by the CPU Starfold.
 
     Parameters
@@ -165,7 +170,7 @@ def load(path: str | os.PathLike[str]) -> Result:
 
     Returns
     -------
-    Result
+    Result or ClumpResult
         All that was saved.
 
     Raises

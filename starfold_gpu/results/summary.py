@@ -1,18 +1,31 @@
 """A result in a few lines of plain words."""
 
 import html
-import textwrap
-from typing import NamedTuple
 
 import numpy as np
 
 from starfold_gpu.method.validation.evaluation import Evaluation
-from starfold_gpu.method.validation.truth import LabelComparison
+from starfold_gpu.results.clumps import summary as of_clumps
+from starfold_gpu.results.clumps.record import ClumpRecord
 from starfold_gpu.results.record import Record
-from starfold_gpu.results.verdict import FAMILY_WORDS, deciding_copies
+from starfold_gpu.results.verdict import FAMILY_WORDS, SUPPORTED, deciding_copies
+from starfold_gpu.results.words import (
+    LISTED,
+    Figure,
+    aligned,
+    class_rows,
+    figure_lines,
+    html_list,
+    html_table,
+    ranged,
+    row_notes,
+    truth_figures,
+    wrapped,
+)
 
-LISTED_GROUPS = 15
-WIDTH = 96
+ANOTHER_QUESTION = (
+    "Whether the whole table divides into groups is another question, with no bearing on clumps."
+)
 
 FLAG_WORDS = {
     "search_stopped_early": "The search stopped early, as the gap had ceased to rise.",
@@ -61,16 +74,6 @@ def read_coverage(coverage: float) -> str:
     return _band(coverage, 0.6, 0.9, readings)
 
 
-class Figure(NamedTuple):
-    name: str
-    value: str
-    reading: str
-
-
-def _ranged(value: float, interval: tuple[float, float]) -> str:
-    return f"{value:.2f} ({interval[0]:.2f} to {interval[1]:.2f})"
-
-
 def marked(result: Record) -> str:
     """Groups that the evidence does not carry say so wherever they are shown."""
     if result.hierarchy:  # each group then has its own mark
@@ -102,7 +105,7 @@ def figures(result: Record) -> list[Figure]:
     if confirmed:
         gap, parts = confirmed.gap, (confirmed.agreement, confirmed.coverage, confirmed.modularity)
         errors = confirmed.agreement_se, confirmed.coverage_se, confirmed.modularity_se
-        shown = [_ranged(gap, confirmed.gap_interval)]
+        shown = [ranged(gap, confirmed.gap_interval)]
         shown += [
             f"{value:.2f} +/- {error:.3f}" for value, error in zip(parts, errors, strict=True)
         ]
@@ -119,7 +122,7 @@ def figures(result: Record) -> list[Figure]:
             Figure("Refits", agreement, "agreement times coverage of a refit with these groups")
         )
     elif confirmed:
-        gain = _ranged(confirmed.gap_over_default, confirmed.gap_over_default_interval)
+        gain = ranged(confirmed.gap_over_default, confirmed.gap_over_default_interval)
         found.append(Figure("Over defaults", gain, "the gap that tuning gained"))
         found.append(
             Figure("Fresh gap", f"{search.gap_selected:.2f}", "helped to choose, so runs high")
@@ -136,7 +139,7 @@ def _test_figures(result: Record) -> list[Figure]:
                 "Calibration", f"p = {result.null.p_value:.2g}", f"how often {copies} do as well"
             )
         )
-    return found + _holdout_figures(result.holdout) + _truth_figures(result.truth)
+    return found + _holdout_figures(result.holdout) + truth_figures(result.truth)
 
 
 def _holdout_figures(test: Evaluation | None) -> list[Figure]:
@@ -145,50 +148,28 @@ def _holdout_figures(test: Evaluation | None) -> list[Figure]:
     return [
         Figure(
             "Test gap",
-            _ranged(test.gap, test.gap_interval),
+            ranged(test.gap, test.gap_interval),
             f"on {test.n_rows:,} rows that the run never saw",
         ),
         Figure(
             "Test agreement",
-            _ranged(test.agreement, test.agreement_interval),
+            ranged(test.agreement, test.agreement_interval),
             "of their own fit with their prediction",
         ),
         Figure(
             "Test coverage",
-            _ranged(test.coverage, test.coverage_interval),
+            ranged(test.coverage, test.coverage_interval),
             "the share with a group in both",
         ),
     ]
 
 
-def _truth_figures(truth: LabelComparison | None) -> list[Figure]:
-    if truth is None:
-        return []
-    baseline = f"against {truth.majority_accuracy:.2f} from naming the commonest class"
-    return [
-        Figure(
-            "Recovery",
-            f"{truth.recovery:.2f}",
-            f"the adjusted Rand index with the known classes, {truth.ari:.2f}, times coverage",
-        ),
-        Figure("Accuracy", f"{truth.accuracy:.2f}", baseline),
-    ]
-
-
 def _row_notes(result: Record) -> list[str]:
-    provenance, notes = result.provenance, []
-    if dropped := provenance["n_input_rows"] - provenance["n_kept_rows"]:
-        notes.append(f"{dropped:,} incomplete rows were left out.")
-    if held := provenance.get("n_held_out_rows"):
-        notes.append(f"{held:,} rows were held out for a test.")
-    if result.n_repeats:
-        notes.append(f"{result.n_repeats:,} rows repeat another, and count as one unit with it.")
-    if (units := len(result.units.rows)) < len(result.labels) - (result.n_repeats or 0):
-        notes.append(f"The rows make {units:,} units, and one row stood for each.")
+    notes = row_notes(result)
     for column, count in (result.far_rows or {}).items():
         rows = "1 far row" if count == 1 else f"{count:,} far rows"
         notes.append(f"The scale of {column} ignores {rows}, which would have squashed the others.")
-    if result.search.plan.n < units:
+    if result.search.plan.n < len(result.units.rows):
         notes.append(f"The search saw {result.search.plan.n:,} rows, and may miss small groups.")
     return notes
 
@@ -249,7 +230,7 @@ def recurrence(result: Record, group: int) -> str:
     return (
         "never drawn"
         if np.isnan(mean)
-        else _ranged(mean, result.worlds.group_recurrence_band[group])
+        else ranged(mean, result.worlds.group_recurrence_band[group])
     )
 
 
@@ -260,7 +241,7 @@ def p_value(result: Record, groups: np.ndarray) -> list[str]:
 
 
 def _group_lines(result: Record) -> list[str]:
-    sizes, listed = result.group_sizes, largest_groups(result, LISTED_GROUPS)
+    sizes, listed = result.group_sizes, largest_groups(result, LISTED)
     if len(sizes) < (2 if result.hierarchy else 1):
         return []
     tests = ["p-value", *p_value(result, listed)] if result.hierarchy else [""] * (len(listed) + 1)
@@ -270,47 +251,67 @@ def _group_lines(result: Record) -> list[str]:
         f"{group:>5} {size:>10}  {recurs:<34}{test}".rstrip()
         for (group, size, recurs), test in zip(rows, tests, strict=True)
     ]
-    if len(sizes) > LISTED_GROUPS:
-        lines.append(f"and {len(sizes) - LISTED_GROUPS:,} more groups")
+    if len(sizes) > LISTED:
+        lines.append(f"and {len(sizes) - LISTED:,} more groups")
     return lines
 
 
-def class_rows(truth: LabelComparison, count: int) -> list[tuple[str, str, str]]:
-    """The largest classes, each with its recall and precision."""
-    sizes = np.bincount(truth.cells[:, 0], truth.cells[:, 2])
+def verdict_line(result: Record) -> str:
+    return f"Verdict{' on the groups' if result.clumps else ''}: {result.verdict}"
+
+
+def clumps_lead(result: Record) -> bool:
+    """Whatever is significant comes first, and the groups do if both are."""
+    return bool(result.clumps and result.clumps.n_clumps) and result.verdict != SUPPORTED
+
+
+def _group_sections(result: Record) -> list[list[str]]:
     return [
-        (
-            truth.classes[index],
-            _ranged(truth.recall[index], truth.recall_interval[index]),
-            "no group"
-            if np.isnan(truth.precision[index])
-            else _ranged(truth.precision[index], truth.precision_interval[index]),
-        )
-        for index in np.argsort(-sizes, kind="stable")[:count]
+        figure_lines(figures(result)),
+        _group_lines(result),
+        aligned(class_rows(result.truth)),
+        [wrapped(f"- {note}") for note in notes(result)],
     ]
 
 
-def printable(text: str) -> str:
-    """A name from a file cannot send codes to the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def _run_sections(result: Record) -> list[list[str]]:
+    provenance, clumps = result.provenance, result.clumps
+    opening = [
+        wrapped(f"{verdict_line(result)}. {result.verdict_reason}"),
+        wrapped(headline(result)),
+    ]
+    closing = [
+        wrapped(f"{'Closest setting' if result.hierarchy else 'Setting'}: {setting(result)}"),
+        f"{provenance['total_fits']} fits in {provenance['stage_seconds']['total']:.1f} s "
+        f"on the {provenance['engine_resolved']} engine.",
+    ]
+    if clumps is None:
+        return [opening, *_group_sections(result), closing]
+    found, details = [wrapped(of_clumps.headline(clumps))], of_clumps.details(clumps)
+    if clumps_lead(result):
+        return [
+            found,
+            *details,
+            [wrapped(ANOTHER_QUESTION), *opening],
+            *_group_sections(result),
+            closing,
+        ]
+    return [opening + found, *_group_sections(result), *details, closing]
 
 
-def _wrapped(text: str, indent: int = 2) -> str:
-    return textwrap.fill(printable(text), WIDTH, subsequent_indent=" " * indent)
-
-
-def summary(result: Record) -> str:
+def summary(result: Record | ClumpRecord) -> str:
     """Put a result in words.
 
     Parameters
     ----------
-    result : Result
-        A finished run.
+    result : Result or ClumpResult
+        What `recover`, `find_clumps` or `load` gave.
 
     Returns
     -------
     str
-        The verdict, the numbers to judge the groups by, the groups, and what to beware of.
+        The verdict on the groups, the numbers to judge them by, the groups, the clumps, and what to
+        beware of. Clumps come first if there are any, unless the groups are supported.
 
     Examples
     --------
@@ -318,45 +319,17 @@ def summary(result: Record) -> str:
 
     >>> import starfold_gpu as starfold
     >>> print(starfold.summary(result))  # doctest: +ELLIPSIS
-    Verdict: supported. ...
+    Verdict on the groups: supported. ...
     """
-    provenance = result.provenance
-    classes = (
-        [("Class", "Recall", "Precision"), *class_rows(result.truth, LISTED_GROUPS)]
-        if result.truth
-        else []
-    )
-    cost = (
-        f"{provenance['total_fits']} fits in {provenance['stage_seconds']['total']:.1f} s "
-        f"on the {provenance['engine_resolved']} engine."
-    )
     sections = (
-        [
-            _wrapped(f"Verdict: {result.verdict}. {result.verdict_reason}"),
-            _wrapped(headline(result)),
-        ],
-        [
-            _wrapped(f"{name:<15}{value:<23}{reading}", 38)
-            for name, value, reading in figures(result)
-        ],
-        _group_lines(result),
-        [f"{printable(name):<15} {recall:<22}{precision}" for name, recall, precision in classes],
-        [_wrapped(f"- {note}") for note in notes(result)],
-        [
-            _wrapped(f"{'Closest setting' if result.hierarchy else 'Setting'}: {setting(result)}"),
-            cost,
-        ],
+        of_clumps.sections(result) if isinstance(result, ClumpRecord) else _run_sections(result)
     )
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
 def notebook_view(result: Record) -> str:
-    rows = "".join(
-        "<tr>"
-        + "".join(f'<td style="text-align:left">{html.escape(cell)}</td>' for cell in figure)
-        + "</tr>"
-        for figure in figures(result)
-    )
-    items = "".join(f"<li>{html.escape(note)}</li>" for note in notes(result))
-    verdict = f"<b>Verdict: {result.verdict}.</b> {html.escape(result.verdict_reason)}"
-    return f"<p>{verdict}<br>{headline(result)}</p><table>{rows}</table><ul>{items}</ul>"
+    verdict = f"<b>{verdict_line(result)}.</b> {html.escape(result.verdict_reason)}"
+    groups = f"<p>{verdict}<br>{headline(result)}</p>{html_table(figures(result))}"
+    clumps = of_clumps.html_view(result.clumps) if result.clumps else ""
+    found = f"{clumps}<p>{ANOTHER_QUESTION}</p>{groups}" if clumps_lead(result) else groups + clumps
+    return found + html_list(notes(result))

@@ -44,8 +44,16 @@ class ColumnEncoding:
             if period:
                 column[:] = angles.into_turn(column, period, cut)
 
+    def in_own_turn(self, values: np.ndarray) -> np.ndarray:
+        """A copy with angles back in the table's own turn. The second axis is the column."""
+        turned = values.copy()
+        for index, (period, origin) in enumerate(zip(self.periods, self.origins, strict=True)):
+            if period:
+                turned[:, index] = angles.into_turn(values[:, index], period, origin)
+        return turned
 
-def _position(key: Any, names: Names, count: int, option: str) -> int:
+
+def position(key: Any, names: Names, count: int, option: str) -> int:
     if isinstance(key, str) and names is not None:
         return find_column(key, names)
     return checks.integer(f"a column of {option}", key, 0, count - 1)
@@ -60,14 +68,14 @@ def declare(missing: Any, periodic: Any, names: Names, count: int) -> ColumnEnco
     """`missing` is some values, or a mapping from columns to them; `periodic` maps to periods."""
     codes = [() if missing is None or isinstance(missing, Mapping) else _codes(missing)] * count
     for key, values in missing.items() if isinstance(missing, Mapping) else ():
-        codes[_position(key, names, count, "missing")] += _codes(values)
+        codes[position(key, names, count, "missing")] += _codes(values)
     if not isinstance(periodic, Mapping | None):
         raise InputTypeError(
             f'periodic must map columns to periods, as in {{"ra": 360}}, not {periodic!r}'
         )
     periods: list[float | None] = [None] * count
     for key, period in (periodic or {}).items():
-        periods[_position(key, names, count, "periodic")] = checks.real("a period", period, 0)
+        periods[position(key, names, count, "periodic")] = checks.real("a period", period, 0)
     return ColumnEncoding(tuple(codes), tuple(periods), (0.0,) * count, (0.0,) * count)
 
 

@@ -1,11 +1,13 @@
 """Measurement errors: one standard deviation for each value."""
 
+import numbers
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+import starfold_gpu.checks as checks
 from starfold_gpu.errors import InputError
 from starfold_gpu.tables.encoding import ColumnEncoding, Names
 from starfold_gpu.tables.frames import Frame, as_frame, unit_of
@@ -49,22 +51,37 @@ def _convert(
     return errors
 
 
+def _is_constant(given: Any) -> bool:
+    """None, a number, or a quantity such as ``0.1 * u.mas``."""
+    return (
+        given.ndim == 0 if isinstance(given, np.ndarray) else isinstance(given, numbers.Real | None)
+    )
+
+
+def _error_column(frame: Frame, given: Any) -> np.ndarray:
+    if given is None:
+        return np.zeros(frame.shape[0])
+    if _is_constant(given):
+        value = given.view(np.ndarray).item() if isinstance(given, np.ndarray) else given
+        return np.full(frame.shape[0], checks.real("a constant error", value, 0))
+    return as_floats(pick_column(frame, given, "errors"), f"the error column {given!r}")
+
+
 def named_errors(
     frame: Frame,
-    errors: Sequence[str | None],
+    errors: Sequence[Any],
     encoding: ColumnEncoding,
     names: Names,
     units: Sequence[str],
 ) -> np.ndarray:
     """A column with no error is exact. A placeholder in an error column is missing there too."""
-    if isinstance(errors, str) or len(errors) != len(units):
+    if isinstance(errors, str | numbers.Real) or len(errors) != len(units):
         raise InputError(f"errors must have one item for each of the {len(units)} columns")
-    matrix = np.zeros((frame.shape[0], len(errors)))
-    for column, name in zip(matrix.T, errors, strict=True):
-        if name is not None:
-            column[:] = as_floats(pick_column(frame, name, "errors"), f"the error column {name!r}")
+    matrix = np.column_stack([_error_column(frame, given) for given in errors])
+    constant = list(map(_is_constant, errors))
+    constants = matrix[:1, constant]
     encoding.blank(matrix)
-    matrix[:, [name is None for name in errors]] = 0
+    matrix[:, constant] = constants
     error_units = [
         frame.unit(find_column(name, frame.names or ())) if isinstance(name, str) else unit_of(name)
         for name in errors

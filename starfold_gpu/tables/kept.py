@@ -10,6 +10,7 @@ import numpy as np
 import starfold_gpu.checks as checks
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.config import MIN_ROWS
+from starfold_gpu.tables import covariances
 from starfold_gpu.tables.encoding import (
     ColumnEncoding,
     Names,
@@ -31,7 +32,7 @@ class TableOptions(TypedDict, total=False):
     """How to read a table; `recover` describes each."""
 
     columns: Sequence[str] | None
-    errors: Sequence[str | None] | None
+    errors: Sequence[str | float | None] | None
     units: Any
     missing: float | Sequence[float] | Mapping[Any, Any] | None
     periodic: Mapping[Any, float] | None
@@ -60,7 +61,7 @@ class KeptTable(Part):
     names: Names
     column_units: tuple[str, ...]
     reading: ColumnEncoding
-    errors: np.ndarray | None
+    errors: np.ndarray | None  # deviations (row, column), or covariances (row, column, column)
     left_out: np.ndarray  # by input row
     held_out: Part | None
     resident: Any  # the input on a GPU, if the kept rows are its own
@@ -100,14 +101,14 @@ def _too_few_rows(matrix: np.ndarray, left_out: np.ndarray, names: Names) -> Inp
     return InputError(message)
 
 
-def _blank(matrix: np.ndarray, errors: np.ndarray | None, reading: ColumnEncoding) -> np.ndarray:
+def _blank(matrix: np.ndarray, errors: Sequence[np.ndarray], reading: ColumnEncoding) -> np.ndarray:
     """Turn placeholders into NaN, and say what each row lacks. Of several reasons, the first."""
     left_out = np.where(
         np.isfinite(matrix).all(axis=1), LeftOut.KEPT, LeftOut.MISSING_VALUE
     ).astype(np.int8)
     reading.blank(matrix)
-    for values, reason in ((matrix, LeftOut.PLACEHOLDER), (errors, LeftOut.MISSING_ERROR)):
-        if values is not None:
+    for arrays, reason in (([matrix], LeftOut.PLACEHOLDER), (errors, LeftOut.MISSING_ERROR)):
+        for values in arrays:
             left_out[(left_out == LeftOut.KEPT) & ~np.isfinite(values).all(axis=1)] = reason
     return left_out
 
@@ -124,6 +125,25 @@ def _held_rows(
     )
 
 
+def _kept_errors(
+    errors: np.ndarray,
+    correlations: covariances.Correlations,
+    kept: np.ndarray,
+    names: Names,
+    title: str,
+) -> np.ndarray:
+    """From deviations or covariances by input row."""
+    if errors.ndim == 2:
+        check_errors(errors[kept], np.flatnonzero(kept), names, title)
+        if not correlations:
+            return errors[kept]
+        errors = covariances.with_correlations(errors, correlations)
+    elif correlations:
+        raise InputError("X_err holds covariances, so it takes no correlations")
+    covariances.check_covariances(errors, kept)
+    return errors[kept]
+
+
 def keep_rows(
     data: Any,
     *,
@@ -134,13 +154,17 @@ def keep_rows(
     periodic: Any = None,
     keep_placeholders: bool = False,
     x_err: Any = None,
+    correlations: Any = None,
     holdout: float | None = None,
     holdout_by: Any = None,
     seed: int = 0,
     not_fitted: Sequence[Any] = (),
 ) -> KeptTable:
     frame = as_frame(data)
-    error_names = [] if errors is None or isinstance(errors, str) else errors
+    error_names = [] if errors is None or isinstance(errors, str | int | float) else [*errors]
+    error_names += covariances.correlation_sources(correlations)
+    if correlations and errors is None and x_err is None:
+        raise InputError("correlations need the columns' errors too: give errors= (--errors)")
     other_uses = [*error_names, units, *not_fitted, holdout_by if columns is None else None]
     chosen = choose_columns(frame, columns, other_uses)
     if len(chosen) < MIN_COLUMNS:
@@ -151,10 +175,10 @@ def keep_rows(
     column_units = tuple(map(frame.unit, chosen))
     names = None if frame.names is None else [frame.names[index].strip() for index in chosen]
     matrix, reading = as_matrix(frame, chosen), declare(missing, periodic, names, len(chosen))
-    deviations = (
-        None if errors is None else named_errors(frame, errors, reading, names, column_units)
-    )
-    left_out = _blank(matrix, deviations, reading)
+    measured = None if errors is None else named_errors(frame, errors, reading, names, column_units)
+    pairs = covariances.read_correlations(frame, correlations or {}, reading, names)
+    named = [own[:, None] for own in pairs.values()] + ([] if measured is None else [measured])
+    left_out = _blank(matrix, named, reading)
     complete = left_out == LeftOut.KEPT
     unit_ids = None if units is None else number_units(frame, units, complete)
     holds_out = holdout is not None or holdout_by is not None
@@ -178,17 +202,19 @@ def keep_rows(
     reading = reading.cut_for(kept.matrix)
     reading.unwrap(kept.matrix)
     reading.unwrap(held.matrix)
-    if x_err is not None:
-        deviations = given_errors(x_err, len(matrix), names, column_units)
-    if deviations is not None:
-        deviations = deviations[rows]
-        check_errors(deviations, rows, names, "the error" if x_err is None else "X_err")
+    if covariances.holds_matrices(x_err):
+        measured = covariances.given_covariances(x_err, *matrix.shape)
+    elif x_err is not None:
+        measured = given_errors(x_err, len(matrix), names, column_units)
+    if measured is not None:
+        title = "the error" if x_err is None else "X_err"
+        measured = _kept_errors(measured, pairs, left_out == LeftOut.KEPT, names, title)
     return KeptTable(
         **vars(kept),
         names=names,
         column_units=column_units,
         reading=reading,
-        errors=deviations,
+        errors=measured,
         left_out=left_out,
         held_out=held if holds_out else None,
         resident=None if any(reading.periods) else frame.resident,

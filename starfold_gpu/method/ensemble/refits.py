@@ -1,5 +1,6 @@
 """Refits of the chosen setting on new subsets and, if errors are given, new measurements."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE
 from starfold_gpu.fitting.params import Params
+from starfold_gpu.method.clumps.measurements import ROUNDING
 from starfold_gpu.method.ensemble.single_fits import LabelJob, Labelling
 from starfold_gpu.method.execution.executor import batched
 from starfold_gpu.method.execution.fit_jobs import FitRequest, Subset
@@ -29,12 +31,38 @@ class Refit:
     error: str
 
 
-def gaussian_errors(deviations: np.ndarray) -> Sampler:
+def _correlation_factors(covariances: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """Cholesky's. Correlations shrink by more than their rounding, so that 1 has a factor too."""
+    scales = np.where(deviations > 0, deviations, 1)
+    correlations = covariances / scales[:, None] / scales[:, :, None] * (1 - 2 * ROUNDING)
+    return np.linalg.cholesky(np.where(np.eye(scales.shape[1], dtype=bool), 1, correlations))
+
+
+def gaussian_errors(errors: np.ndarray) -> Sampler:
+    """For standard deviations (row, column), or covariances (row, column, column)."""
+    deviations = errors if errors.ndim == 2 else np.sqrt(np.einsum("rii->ri", errors))
+    factors = None if errors.ndim == 2 else _correlation_factors(errors, deviations)
+
     def sample(values: np.ndarray, rows: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        noise = generator.standard_normal(values.shape)
+        if factors is not None:
+            noise = (factors[rows] * noise[:, None]).sum(axis=2)
         with np.errstate(over="ignore"):  # `draw_world` refuses what overflows
-            return values + deviations[rows] * generator.standard_normal(values.shape)
+            return values + deviations[rows] * noise
 
     return sample
+
+
+def with_input_rows(sampler: Callable[..., Any], kept_rows: np.ndarray) -> Sampler:
+    """A user's sampler is told its rows' places in the input, if it has that keyword."""
+    try:
+        signature = inspect.signature(sampler)
+        signature.bind("rows", "indices", "rng", input_rows=None)
+    except (TypeError, ValueError):  # it would refuse the keyword, or is built in
+        return sampler
+    if "input_rows" not in signature.parameters:  # `**options` may be meant for something else
+        return sampler
+    return lambda values, rows, rng: sampler(values, rows, rng, input_rows=kept_rows[rows])
 
 
 def _measured(sampler: Sampler, values: np.ndarray, rows: np.ndarray, generator: Any) -> np.ndarray:

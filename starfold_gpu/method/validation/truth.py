@@ -1,6 +1,7 @@
-"""Groups against known classes. Each group is taken to stand for its commonest class."""
+"""Groups or clumps against known classes. Each is taken to stand for its commonest class."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,10 @@ Z = 1.959963984540054  # 95% of a normal law lies within it
 
 @dataclass(frozen=True, repr=False)
 class LabelComparison:
-    """Groups against known classes. Each group is taken to stand for its commonest class.
+    """Groups or clumps against known classes. Each is taken to stand for its commonest class.
+
+    If a class is named as the `background`, the rows in no group or clump stand for it, and count
+    as one more group. A clump never stands for the background, but for the commonest other class.
 
     Arrays follow `classes`. Intervals are Wilson's at 95%, and count rows that are not independent
     once.
@@ -30,13 +34,20 @@ class LabelComparison:
     recovery : float
         That, times the share of those rows.
     accuracy : float
-        The share of rows whose group stands for their class. Noise counts as wrong.
+        The share of rows whose group stands for their class. Noise is right only for the
+        background.
     majority_accuracy : float
         The accuracy of one group for all the rows.
     recall, recall_interval : ndarray of float
         The share of a class's rows that are in groups which stand for it.
     precision, precision_interval : ndarray of float
         The share of those groups' rows that are of the class; NaN if no group stands for it.
+    completeness, purity : ndarray of float
+        `recall` and `precision`, under the names that astronomers give them.
+    f1 : ndarray of float
+        Their harmonic mean; 0 if no group stands for the class.
+    background : str or None
+        The class of the field, if one was named.
     confusion : ndarray of int, shape (classes, n_groups + 1)
         The rows of each class in each group. The last column is noise.
     cells : ndarray of int, shape (cells, 3)
@@ -69,9 +80,23 @@ class LabelComparison:
     cells: np.ndarray
     n_groups: int
     row_classes: np.ndarray | None = None
+    background: str | None = None
 
     def __repr__(self) -> str:
         return f"<LabelComparison: recovery {self.recovery:.2f} of {len(self.classes)} classes>"
+
+    @property
+    def completeness(self) -> np.ndarray:
+        return self.recall
+
+    @property
+    def purity(self) -> np.ndarray:
+        return self.precision
+
+    @property
+    def f1(self) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(2 * self.recall * self.precision / (self.recall + self.precision))
 
     @property
     def confusion(self) -> np.ndarray:
@@ -79,6 +104,12 @@ class LabelComparison:
         table = np.zeros((len(self.classes), self.n_groups + 1), np.int64)
         table[self.cells[:, 0], self.cells[:, 1]] = self.cells[:, 2]
         return table
+
+
+class Classes(NamedTuple):
+    names: tuple[str, ...]
+    by_row: np.ndarray  # a place among the names, or NOISE for a row with no class
+    background: str | None
 
 
 def _rates(
@@ -93,25 +124,32 @@ def _rates(
     return rate, np.clip(bounds.T, 0, 1)
 
 
-def compare_with_classes(
-    engine: Engine, labels: np.ndarray, truth: np.ma.MaskedArray, units: np.ndarray
-) -> LabelComparison:
-    known, n_groups = ~np.ma.getmaskarray(truth), int(labels.max()) + 1
-    names, classes = np.unique(truth.data[known], return_inverse=True)
-    row_classes = np.full(len(labels), NOISE, np.int32)
-    row_classes[known] = classes
-    labels, units = labels[known], units[known]
-    cells = np.column_stack(count_overlaps(classes, labels))
+def _stands_for(cells: np.ndarray, n_groups: int) -> np.ndarray:
+    """Each group's commonest class among those cells, or NOISE. The last item is for noise."""
     stands_for = np.full(n_groups + 1, NOISE)
     for own_class, group, _ in cells[np.lexsort((-cells[:, 0], cells[:, 2]))]:  # the commonest last
         stands_for[group] = own_class
-    grouped = labels != NOISE
-    right = grouped & (stands_for[labels] == classes)
+    return stands_for
+
+
+def compare_with_classes(
+    engine: Engine, labels: np.ndarray, truth: Classes, units: np.ndarray, *, clumps: bool = False
+) -> LabelComparison:
+    names, known, n_groups = truth.names, truth.by_row != NOISE, int(labels.max()) + 1
+    background = NOISE if truth.background is None else names.index(truth.background)
+    classes, labels, units = truth.by_row[known], labels[known], units[known]
+    cells = np.column_stack(count_overlaps(classes, labels))
+    stands_for = _stands_for(cells[cells[:, 0] != background] if clumps else cells, n_groups)
+    stands_for[NOISE] = background
+    claimed = stands_for[labels]
+    right, named = claimed == classes, claimed != NOISE
     recall = _rates(classes, right, units, len(names))
-    precision = _rates(stands_for[labels[grouped]], right[grouped], units[grouped], len(names))
+    precision = _rates(claimed[named], right[named], units[named], len(names))
+    if truth.background is not None:
+        labels = np.where(labels == NOISE, n_groups, labels)
     (pair,) = compare(engine, labels[None], classes)
     return LabelComparison(
-        classes=tuple(map(str, names.tolist())),
+        classes=names,
         n_rows=len(labels),
         ari=pair.agreement,
         recovery=pair.product,
@@ -123,5 +161,6 @@ def compare_with_classes(
         precision_interval=precision[1],
         cells=cells,
         n_groups=n_groups,
-        row_classes=row_classes,
+        row_classes=truth.by_row,
+        background=truth.background,
     )

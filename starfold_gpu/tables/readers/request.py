@@ -11,13 +11,14 @@ from starfold_gpu.tables.names import select_columns
 
 @dataclass(frozen=True)
 class Request:
-    """The options of `read_table`, which describes them."""
+    """The options of `read_table`, which describes them, and one of the command's."""
 
     columns: Sequence[str] | None = None
     table: str | int | None = None
     exact: Sequence[str] = ()
     separator: str | None = None
     header: int | Literal["auto"] | None = "auto"
+    if_present: Sequence[str] = ()  # further columns, which the file need not have
 
     def __post_init__(self) -> None:
         for role, names in (("columns", self.columns), ("exact", self.exact)):
@@ -39,7 +40,8 @@ class Request:
         return self.separator is not None or self.header != "auto"
 
     def select(self, names: Sequence[str]) -> dict[str, int]:
-        wanted = None if self.columns is None else list(dict.fromkeys(self.columns))
+        present = [name for name in self.if_present if name in map(str.strip, names)]
+        wanted = None if self.columns is None else list(dict.fromkeys([*self.columns, *present]))
         return select_columns(wanted, names)
 
     def select_from(self, table: Any) -> Any:

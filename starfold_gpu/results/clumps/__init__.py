@@ -1,0 +1,1 @@
+"""What a search for clumps returns, and its tables and words."""

@@ -1,0 +1,18 @@
+"""The fields of a search's result."""
+
+from dataclasses import dataclass
+
+from starfold_gpu.method.clumps.catalogue import Clumps
+from starfold_gpu.method.validation.truth import LabelComparison
+from starfold_gpu.results.source import Source
+
+
+@dataclass(frozen=True, repr=False)
+class ClumpRecord(Source, Clumps):
+    """`ClumpResult` describes each field."""
+
+    truth: LabelComparison | None = None
+
+    @property
+    def n_clumps(self) -> int:
+        return len(self.size)
