@@ -23,7 +23,7 @@ def test_two_blobs_along_one_column_are_two_significant_groups():
     assert (found.n_groups, found.verdict, recovery(found.labels, classes)) == (2, "supported", 1)
     assert found.gap_family == found.confirmation.family == "unimodal_copula"
     assert found.p_values.tolist() == [0.05, 0.05]
-    assert starfold.summary(found).startswith("Verdict: supported. 2 of 2 groups are significant")
+    assert starfold.summary(found).startswith("Verdict on the groups: supported. 2 of 2 groups")
 
 
 @pytest.mark.slow

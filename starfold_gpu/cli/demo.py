@@ -17,4 +17,4 @@ def _digits() -> np.ndarray:
 
 
 def execute(options: Namespace) -> Outcome:
-    return run_and_write(options, lambda: {"X": _digits(), "truth": "digit"})
+    return run_and_write(options, lambda: (_digits(), {"truth": "digit"}))

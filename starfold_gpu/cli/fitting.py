@@ -8,6 +8,7 @@ from typing import Any
 
 from starfold_gpu.cli.main import Outcome
 from starfold_gpu.cli.products import Stored, check_run_folder, product_names, store
+from starfold_gpu.cli.reading import Arguments
 from starfold_gpu.errors import InputError
 from starfold_gpu.method.execution.cache import discard_checkpoint, is_checkpoint
 from starfold_gpu.method.validation.truth import LabelComparison
@@ -98,7 +99,7 @@ def means_of(options: Namespace) -> Iterator[dict[str, Any]]:
 def find_and_write(
     options: Namespace,
     find: Callable[..., Result | ClumpResult],
-    read: Callable[[], dict[str, Any]],
+    read: Callable[[], Arguments],
     tables: Sequence[str],
     inputs: Sequence[Path],
 ) -> Outcome:
@@ -109,9 +110,9 @@ def find_and_write(
         # While its checkpoint is there a run is not finished, whatever it has written so far.
         overwrite = options.overwrite or is_checkpoint(checkpoint)
         check_run_folder(folder, products, inputs, overwrite=overwrite)
-    arguments = read()
+    table, arguments = read()
     with means_of(options) as means:
-        result = find(random_state=options.seed, checkpoint=checkpoint, **means, **arguments)
+        result = find(table, random_state=options.seed, checkpoint=checkpoint, **means, **arguments)
     if not folder:
         return tell_of(result, None, Stored())
     stored = store(result, folder, products, new_run=True)

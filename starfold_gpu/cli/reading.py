@@ -10,6 +10,9 @@ from starfold_gpu.tables.files import read_file
 from starfold_gpu.tables.frames import check_size
 from starfold_gpu.tables.readers.request import Request
 
+# A table and its options, as `recover` and `find_clumps` take them.
+Arguments = tuple[Any, dict[str, Any]]
+
 _CONSTANT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -38,8 +41,7 @@ def _correlations(options: Namespace) -> dict[tuple[str, str], str]:
     return by_pair
 
 
-def read_arguments(options: Namespace, *also_read: str | None) -> dict[str, Any]:
-    """The table and its options, as `recover` and `find_clumps` take them."""
+def read_arguments(options: Namespace, *also_read: str | None) -> Arguments:
     check_size(0, len(options.columns))
     errors, correlations = options.errors or [], _correlations(options)
     # A number among the errors is a constant, unless the file has a column of that name.
@@ -49,8 +51,7 @@ def read_arguments(options: Namespace, *also_read: str | None) -> dict[str, Any]
     wanted = list(filter(None, [*options.columns, *measured, *names, *also_read]))
     table = read_input(options, wanted, names, numbers)
     constants = set(numbers) - set(map(str.strip, table.colnames))
-    return {
-        "X": table,
+    return table, {
         "columns": options.columns,
         "errors": [float(item) if item in constants else item or None for item in errors] or None,
         "correlations": correlations,

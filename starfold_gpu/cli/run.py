@@ -5,13 +5,12 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from starfold_gpu.api.recover import recover
 from starfold_gpu.cli.fitting import find_and_write
 from starfold_gpu.cli.main import Outcome
 from starfold_gpu.cli.products import GROUP_TABLES, TABLES
-from starfold_gpu.cli.reading import read_arguments
+from starfold_gpu.cli.reading import Arguments, read_arguments
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.config import Config
 
@@ -29,16 +28,15 @@ def _config(options: Namespace) -> Config:
         raise InputError(f"in {options.config}: {error}") from error
 
 
-def run_and_write(options: Namespace, read: Callable[[], dict[str, Any]], *inputs: Path) -> Outcome:
-    """`read` gives the table and its options, as arguments of `recover`."""
+def run_and_write(options: Namespace, read: Callable[[], Arguments], *inputs: Path) -> Outcome:
     config, sources = _config(options), list(filter(None, (*inputs, options.config)))
     tables = list(TABLES) if config.second_look else GROUP_TABLES
     return find_and_write(options, partial(recover, config=config), read, tables, sources)
 
 
 def execute(options: Namespace) -> Outcome:
-    def read() -> dict[str, Any]:
-        holdout = {"holdout": options.holdout, "holdout_by": options.holdout_by}
-        return read_arguments(options, options.holdout_by) | holdout
+    def read() -> Arguments:
+        table, arguments = read_arguments(options, options.holdout_by)
+        return table, arguments | {"holdout": options.holdout, "holdout_by": options.holdout_by}
 
     return run_and_write(options, read, options.file)

@@ -16,7 +16,7 @@ from starfold_gpu.method.config import Config
 # Of one core, for a fit of a middling setting: per row and epoch, and per row for the rest.
 EPOCH_SECONDS, ROW_SECONDS = 9e-8, 1.5e-5
 # The search for clumps, with all its copies: per value of the table, and the most columns it takes.
-CLUMP_SECONDS, CLUMP_BYTES, CLUMP_COLUMNS = 3e-4, 700, 12
+CLUMP_SECONDS, CLUMP_BYTES, CLUMP_COLUMNS = 1.3e-4, 700, 12
 
 
 @dataclass(frozen=True)
