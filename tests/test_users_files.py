@@ -37,6 +37,7 @@ def place(named, tmp_path, monkeypatch):
 
     monkeypatch.setattr("starfold_gpu.cli.run.recover", recover)
     monkeypatch.setattr("starfold_gpu.report.page.render", render)
+    monkeypatch.setattr("starfold_gpu.cli.run._config", lambda _: named.config)
     monkeypatch.chdir(tmp_path)
     Table(blobs()[0], names=list("abcd")).write("stars.csv")
     assert run().code == 0
@@ -105,7 +106,9 @@ def test_a_new_run_takes_the_old_ones_files_with_it(tmp_path):
     assert {"predicted.fits", "more.csv"} < set(os.listdir("d"))
     assert run("--overwrite", "--format", "ecsv", "--seed", 1).code == 0
     saved = {"arrays.npz", "manifest.json", "result.json", LEDGER}
-    assert set(os.listdir("d")) == saved | set(products.product_names("ecsv"))
+    assert set(os.listdir("d")) == saved | set(
+        products.product_names("ecsv", tables=products.GROUP_TABLES)
+    )
     assert (tmp_path / "outside.csv").exists()
 
 
@@ -141,7 +144,9 @@ def test_ctrl_c_at_any_step_leaves_one_run_and_the_same_command_finishes(tmp_pat
         if code == 0:
             break
         assert code == 130 and run("--overwrite", "--seed", 1, folder=folder).code == 0
-        assert set(products.product_names("fits")) < set(os.listdir(folder))
+        assert set(products.product_names("fits", tables=products.GROUP_TABLES)) < set(
+            os.listdir(folder)
+        )
     assert code == 0 and steps > 10
 
 
@@ -154,5 +159,7 @@ def test_products_with_no_ledger_are_renewed_and_the_old_ones_kept(command, tmp_
     done = run_command(*command.split(), "--overwrite")
     (aside,) = (tmp_path / "d").glob("earlier-*")
     assert aside.name in done.output and (tmp_path / "d" / "groups.csv").read_text() == MINE
-    assert contents(aside) == {name: before[name] for name in products.product_names("fits")}
+    assert contents(aside) == {
+        name: before[name] for name in products.product_names("fits", tables=products.GROUP_TABLES)
+    }
     assert np.array_equal(Table.read("d/members.fits")["group"], starfold.load("d").labels)

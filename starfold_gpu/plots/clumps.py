@@ -7,13 +7,14 @@ import numpy as np
 from starfold_gpu.errors import InputError
 from starfold_gpu.method.nulls.copies import normal_scores
 from starfold_gpu.plots import points as dots
-from starfold_gpu.plots.style import labelled
+from starfold_gpu.plots.style import LIGHT_GREY, labelled
 from starfold_gpu.results.clumps.result import ClumpResult
 from starfold_gpu.results.clumps.summary import outcome
 from starfold_gpu.results.result import Result
 
 FIELD_TAIL = 3  # percent of the field on each side that may fall outside; a clump is small
 NUMBER_OFFSET = 8  # points, so that a number does not hide its clump
+MOST_ENLARGED = 4  # a member's dot over a field star's, in area
 LEAST_LOOSENESS = 1e-12
 
 
@@ -90,10 +91,14 @@ def clumps_in_columns(
     rows = np.r_[field, members]
     points, titles = dots.in_columns(found, rows, dots.choose_pair(found, (x, y), best))
     ax, labels = labelled(ax, outcome(found).capitalize(), *titles), found.labels[rows]
-    dots.scatter(ax, points, len(rows), c=dots.colours_of(labels))
+    # Members are drawn on top, and larger where they are few.
+    in_field, in_clumps = np.split(points, [len(field)])
+    dots.scatter(ax, in_field, len(rows), color=LIGHT_GREY)
+    crowd = max(len(members), len(rows) // MOST_ENLARGED)
+    dots.scatter(ax, in_clumps, crowd, c=dots.colours_of(found.labels[members]))
     names = {clump: str(clump) for clump in range(min(found.n_clumps, dots.NUMBERED))}
     dots.number(ax, points, labels, names, NUMBER_OFFSET)
-    tails = (points, FIELD_TAIL), (points[len(field) :], dots.TAIL)
+    tails = (points, FIELD_TAIL), (in_clumps, dots.TAIL)
     ends = np.array([np.percentile(own, (t, 100 - t), axis=0) for own, t in tails if len(own)])
     dots.frame(ax, points, np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)]))
     return ax
