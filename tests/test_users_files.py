@@ -73,7 +73,7 @@ def test_an_edited_product_is_the_users(name, tmp_path):
 
 @pytest.mark.parametrize("name", ["groups.csv", "result.json", "arrays.npz"])
 def test_resuming_gives_no_right_to_the_users_files(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("starfold_gpu.cli.run.is_checkpoint", lambda _: True)
+    monkeypatch.setattr("starfold_gpu.cli.fitting.is_checkpoint", lambda _: True)
     (tmp_path / "e").mkdir()
     (tmp_path / "e" / name).write_text(MINE)
     done = run("--format", "csv", folder="e")
