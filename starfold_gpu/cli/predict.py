@@ -41,8 +41,8 @@ def execute(options: Namespace) -> Outcome:
     counts = {"grouped": grouped, "far": far, "missing": missing}
     noise = len(found.labels) - sum(counts.values())
     text = (
-        f"Verdict of the run: {result.verdict}. Of {len(found.labels):,} rows, {grouped:,} join "
-        f"its {marked(result)}, {noise:,} are noise, {far:,} lie far from its table and "
+        f"Verdict on the groups: {result.verdict}. Of {len(found.labels):,} rows, {grouped:,} join "
+        f"the {marked(result)}, {noise:,} are noise, {far:,} lie far from the table and "
         f"{missing:,} are incomplete.\nWrote {path}"
     )
     return Outcome(text, {"verdict": result.verdict, **counts, "noise": noise, "file": str(path)})

@@ -1,5 +1,6 @@
 """The rows of a table that a run can use, and the refusal of tables that it cannot."""
 
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -161,7 +162,7 @@ def keep_rows(
     not_fitted: Sequence[Any] = (),
 ) -> KeptTable:
     frame = as_frame(data)
-    error_names = [] if errors is None or isinstance(errors, str | int | float) else [*errors]
+    error_names = [] if errors is None or isinstance(errors, str | numbers.Real) else [*errors]
     error_names += covariances.correlation_sources(correlations)
     if correlations and errors is None and x_err is None:
         raise InputError("correlations need the columns' errors too: give errors= (--errors)")

@@ -91,7 +91,8 @@ def notes(found: ClumpRecord) -> list[str]:
     said = []
     if found.n_clumps and not uses_errors(found):
         said.append("The clumps were given no errors, so their spreads include any that there are.")
-    if found.n_clumps and found.truth and found.truth.background is None:
+    unnamed = found.truth and found.truth.background is None
+    if found.n_clumps and unnamed and (found.labels < 0).any():
         said.append(
             "Rows in no clump count as wrong. If a class is the field, name it with background= "
             "(--background)."
