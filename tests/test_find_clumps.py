@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from astropy.table import Table
+from matplotlib.figure import Figure
 
 import starfold_gpu as starfold
 from bench.identity import first_difference
@@ -91,6 +92,8 @@ def test_a_smooth_field_has_none(tmp_path):
     assert first_difference(none, starfold.load(starfold.save(none, tmp_path))) is None
     page = starfold.write_report(none, tmp_path / "page.html").read_text()
     assert "<h1>No significant clump</h1>" in page
+    dots = starfold.plots.clumps_in_columns(none, Figure().subplots()).collections
+    assert [len(own.get_offsets()) for own in dots] == [300, 0]
 
 
 def test_too_many_columns_are_refused_alone_and_skipped_in_a_run(tmp_path):
@@ -103,6 +106,12 @@ def test_too_many_columns_are_refused_alone_and_skipped_in_a_run(tmp_path):
     for text in (starfold.summary(skipped), skipped._repr_html_(), page):
         assert skipped.clumps.skipped in " ".join(text.split())
     assert budget.CLUMP_COLUMNS == search.MOST_COLUMNS
+
+
+def test_a_table_beyond_the_memory_is_refused_before_the_search(monkeypatch):
+    monkeypatch.setattr("starfold_gpu.engines.cpu.CpuEngine.free_bytes", lambda _: 10**5)
+    with pytest.raises(MemoryError, match="about 125 rows would fit"):
+        starfold.find_clumps(field(), **OPTIONS)
 
 
 def test_a_checkpoint_resumes_and_knows_its_errors(found, tmp_path, monkeypatch):

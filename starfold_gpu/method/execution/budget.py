@@ -15,8 +15,8 @@ from starfold_gpu.method.config import Config
 
 # Of one core, for a fit of a middling setting: per row and epoch, and per row for the rest.
 EPOCH_SECONDS, ROW_SECONDS = 9e-8, 1.5e-5
-# The search for clumps, with all its copies: per value of the table, and the most columns it takes.
-CLUMP_SECONDS, CLUMP_BYTES, CLUMP_COLUMNS = 1.3e-4, 700, 12
+# The search for clumps, with all its copies: seconds per value, and the most columns that it takes.
+CLUMP_SECONDS, CLUMP_COLUMNS = 1.3e-4, 12
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,8 @@ def fit_memory(spec: GraphSpec, rows: int, columns: int, kept: int = 1) -> int:
     return kept * spec.kept_bytes(rows) + working + 8 * rows * columns
 
 
-def _clump_values(rows: int, columns: int) -> int:
-    return rows * columns if columns <= CLUMP_COLUMNS else 0
+def clump_memory(rows: int, columns: int) -> int:
+    return rows * (500 + 100 * columns) if columns <= CLUMP_COLUMNS else 0
 
 
 def estimate_run(shape: Shape, config: Config) -> Estimate:
@@ -94,13 +94,15 @@ def estimate_run(shape: Shape, config: Config) -> Estimate:
     fits = ((scored, searched), (3, rows), (config.n_worlds, round(rows * config.world_fraction)))
     searching = fit_memory(spec, searched, columns, 3 * config.n_resamples)
     agreeing = config.second_look * (20 * config.n_explore * config.n_resamples + 500)
-    clump_values = config.second_look * _clump_values(rows, columns)
+    clumps = config.second_look and columns <= CLUMP_COLUMNS
     fitting = sum(n * size * (count_epochs(size) * EPOCH_SECONDS + ROW_SECONDS) for n, size in fits)
     return Estimate(
         most_fits=sum(count for count, _ in fits),
-        engine_bytes=max(searching, fit_memory(spec, rows, columns), CLUMP_BYTES * clump_values),
+        engine_bytes=max(
+            searching, fit_memory(spec, rows, columns), clumps * clump_memory(rows, columns)
+        ),
         host_bytes=rows * (32 * columns + 16 * config.n_worlds + 100) + searched * agreeing,
-        cpu_seconds=fitting + CLUMP_SECONDS * clump_values,
+        cpu_seconds=fitting + clumps * CLUMP_SECONDS * rows * columns,
     )
 
 
@@ -149,9 +151,7 @@ def check_fit_memory(engine: Engine, shape: Shape, spec: GraphSpec) -> None:
 
 
 def check_clump_memory(engine: Engine, shape: Shape) -> None:
-    def needed(rows: int) -> int:
-        return CLUMP_BYTES * _clump_values(rows, shape[1])
-
+    needed = partial(clump_memory, columns=shape[1])
     _refuse_beyond(needed, shape[0], engine.free_bytes(), engine.memory_name, "")
 
 
