@@ -51,6 +51,7 @@ def without_repeats(candidates: list[Candidate], rows: int) -> list[Candidate]:
 
 
 def in_any(lists: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    """For each of a table's rows, whether one of the lists has it."""
     found = np.zeros(rows, bool)
     for own in lists:
         found[own] = True
@@ -94,4 +95,4 @@ def find_overshadowed(
         return []
     near = in_any((own.with_outskirts for own in distinct), len(points))
     again = _search_among(engine, points, rest, background)
-    return [own for own in again if near[own.rows].mean() < 0.5]  # the rest are known ones' rims
+    return [own for own in again if near[own.rows].mean() < 0.5]  # not the rims of known ones

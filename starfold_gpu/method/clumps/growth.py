@@ -44,12 +44,12 @@ UNCORRELATED, UNCHANGED = 6.0, 0.5
 
 
 class Round(NamedTuple):
-    """The ellipsoids of one size. `rows` stays on the device."""
+    """The ellipsoids of one size, with their best cores. `keys`, their lists, stay on the device."""
 
     tables: np.ndarray
     scores: np.ndarray
     sizes: np.ndarray
-    rows: Any
+    keys: Any
 
 
 @kernel()
@@ -62,6 +62,7 @@ def start_ellipsoids(
     balls: Ellipsoids,
     keys: Annotated[I64, "ellipsoid fitted"],
 ) -> None:
+    """A unit ball at each starting row, with that row and its neighbours as its list."""
     table, start = balls.tables[own], starts[own]
     keys[own, 0] = start
     for rank in range(1, keys.shape[1]):
@@ -187,21 +188,18 @@ def grow(engine: Engine, indexed: Indexed, background: Background) -> Iterator[R
     """Search a batch of tables, each as if it were alone."""
     points, (_, rows, axes) = indexed.points, indexed.points.shape
     tables, starts, densest = find_peaks(engine, indexed, background)
-    ellipsoids, keys = (
-        _blank(engine, tables, axes),
-        engine.empty((len(tables), FIRST_SIZE), np.int64),
-    )
+    ellipsoids = _blank(engine, tables, axes)
+    keys = engine.empty((len(tables), FIRST_SIZE), np.int64)
     first = indexed.neighbours, engine.upload(starts, np.int32), ellipsoids, keys
     engine.launch(start_ellipsoids, (1, len(tables)), points, *first)
     metrics, owners = find_metrics(engine, ellipsoids), engine.empty(points.shape[:2], np.int64)
     kept, size = np.arange(len(tables)), FIRST_SIZE
     while len(kept) and size < rows:
-        earlier = Earlier(
-            ellipsoids.covariances, metrics.whiteners, keys, engine.upload(kept, np.int32)
-        )
-        tables, densest, grid = tables[kept], densest[kept], (1, len(kept))
+        survivors = engine.upload(kept, np.int32)
+        earlier = Earlier(ellipsoids.covariances, metrics.whiteners, keys, survivors)
+        tables, densest = tables[kept], densest[kept]
         ellipsoids = _blank(engine, tables, axes)
-        engine.launch(fit_ellipsoids, grid, points, earlier, size, ellipsoids)
+        engine.launch(fit_ellipsoids, (1, len(kept)), points, earlier, size, ellipsoids)
         metrics = find_metrics(engine, ellipsoids)
         keys, scores = _score(engine, indexed, background, ellipsoids, metrics, size)
         score, sizes, promise = map(engine.download, scores)

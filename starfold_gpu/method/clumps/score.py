@@ -159,12 +159,11 @@ def score_cores(
             moved = _sum(widths, keys, core, larger)
             core_width += moved
             shell_width += _sum(widths, keys, end, further) - moved
-            shell_flatness += _sum(flatness, keys, end, further) - _sum(
-                flatness, keys, core, larger
-            )
+            gained = _sum(flatness, keys, end, further)
+            shell_flatness += gained - _sum(flatness, keys, core, larger)
             core, end, count = larger, further, f64(larger)
             closer = max(shell_width / f64(end - core) - core_width / count, 0.0)
-            dimension = min(f64(end - core) / (max(shell_flatness, TINY)), f64(axes))
+            dimension = min(f64(end - core) / max(shell_flatness, TINY), f64(axes))
             by_spacing = count * f64(decay(f32(dimension * closer)))
             field, misfit = _field_and_misfit(keys, background, core, end, axes)
             edge = max(_edge(keys, core, listed), _edge(keys, core, (core + listed) >> 1))
