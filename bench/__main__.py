@@ -20,6 +20,7 @@ from starfold_gpu.tables.kept import keep_rows
 
 TABLES = ("digits", "apogee", "pendigits", "landsat", "dry_bean", "sdss_20k")
 ENGINES = ("cpu", "cupy", "cuml")
+PUBLISHED = starfold.Config(second_look=False)  # the peers make no consensus, and seek no clumps
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -52,7 +53,7 @@ def _tables(options) -> dict[str, Table]:
 
 def _compare(table: Table, processes: dict, options) -> dict[str, dict]:
     config, sampled, repeats = (
-        (SMALL, 2, 1) if options.quick else (None, options.fits, options.repeats)
+        (SMALL, 2, 1) if options.quick else (PUBLISHED, options.fits, options.repeats)
     )
     rows, cases = {}, None
     for name, process in processes.items():
