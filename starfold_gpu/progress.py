@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 silence = threading.Event()  # set by `--quiet`
 
-_LAYOUT = "{desc} {percentage:3.0f}%|{bar}| {n_fmt} fits, {elapsed}, about {remaining} left"
+_LAYOUT = "{desc} {percentage:3.0f}%|{bar}| {n_fmt} {unit}, {elapsed}, about {remaining} left"
 
 
 @functools.cache
@@ -55,10 +55,10 @@ class Progress:
 
 
 @contextmanager
-def showing_progress(most_fits: int) -> Iterator[Progress]:
+def showing_progress(most_fits: int, unit: str = "fits") -> Iterator[Progress]:
     """With a bar in a terminal or notebook, and none elsewhere."""
     if not _someone_is_watching():  # even a disabled bar would start tqdm's monitor thread
         yield Progress()
         return
-    with tqdm(total=most_fits, leave=False, smoothing=0, bar_format=_LAYOUT) as bar:
+    with tqdm(total=most_fits, unit=unit, leave=False, smoothing=0, bar_format=_LAYOUT) as bar:
         yield Progress(bar)

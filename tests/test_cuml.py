@@ -85,6 +85,15 @@ def test_a_whole_run(cuml, tmp_path):
     assert "run_epoch" not in cuml.kernels and {"deal_values", "count_ties"} <= cuml.kernels
 
 
+@pytest.mark.slow
+def test_its_layouts_make_a_consensus(cuml):
+    x, classes = blobs(90)
+    config = quick(second_look=True, n_trials=3, n_explore=2, n_confirm=0, gap_family=None)
+    found = starfold.recover(x, config=config, engine="cuml")
+    assert recovery(found.labels, classes) == 1 and found.hierarchy.n_groups == 3
+    assert "run_epoch" not in cuml.kernels and "assign_rows" in cuml.kernels
+
+
 def test_it_is_compared_with_the_cpu_and_never_picked_unasked(cuml):
     x, params = blobs()[0], starfold.Params(min_cluster_size=30)
     compared = starfold.compare_backends(x, params, n_seeds=1, gpu_engine="cuml")

@@ -190,7 +190,7 @@ def find_clumps(
     with execution.open_engine() as device:
         budget.check_clump_memory(device, table.matrix.shape)
         worker, found_units = worker_for_units(device, table, config, random_state)
-        with execution.open_run(worker, config, random_state, LOOKS[-1], identity) as run:
+        with execution.open_run(worker, config, random_state, LOOKS[-1], identity, "copies") as run:
             counted = replace(run, executor=_CountingCopies(run.executor, run.progress))
             found, compared = clump_stage(counted, inputs, found_units)
     if found.skipped:

@@ -47,6 +47,7 @@ class ExecutionOptions:
         random_state: int,
         most_fits: int,
         identity: dict[str, Any] | None = None,
+        unit: str = "fits",
     ) -> Iterator[Run]:
         """`identity` is what else a checkpoint must share with this call."""
         with ExitStack() as stack:
@@ -61,7 +62,7 @@ class ExecutionOptions:
                 on_worker = partial(open_engine, self.engine)
                 executor = DaskExecutor(worker, cache, self.client, on_worker, self.n_jobs)
                 stack.enter_context(closing(executor))
-            progress = stack.enter_context(showing_progress(most_fits))
+            progress = stack.enter_context(showing_progress(most_fits, unit))
             worker.on_fits = progress.advance
             yield Run(executor, config, random_state, progress)
 

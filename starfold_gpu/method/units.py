@@ -145,6 +145,6 @@ def find_units(
     if len(distinct) < MIN_ROWS:
         raise InputError(
             f"at least {MIN_ROWS} distinct rows are needed, and these {len(rows):,} only repeat "
-            f"{len(distinct)}. If the repeats are independent, use Config(merge_repeats=False)."
+            f"{len(distinct)}. If the repeats are independent, use merge_repeats=False."
         )
     return Units(rows[firsts][units.owners], len(rows) - len(distinct))
