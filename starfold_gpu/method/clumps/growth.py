@@ -44,7 +44,7 @@ UNCORRELATED, UNCHANGED = 6.0, 0.5
 
 
 class Round(NamedTuple):
-    """The ellipsoids of one size, with their best cores. `keys`, their lists, stay on the device."""
+    """The ellipsoids of one size, with their best cores. `keys` stays on the device."""
 
     tables: np.ndarray
     scores: np.ndarray
