@@ -8,7 +8,8 @@ import signal
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -30,7 +31,8 @@ from starfold_gpu.method.execution.executor import Executor
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.scoring.vote import label_every_row
-from starfold_gpu.method.search.trials import Design
+from starfold_gpu.method.search.score_jobs import ScoreJob
+from starfold_gpu.method.search.trials import Design, search_plans
 
 SETTING = starfold.Params(min_cluster_size=50, min_samples=10)
 STAGES = {
@@ -42,20 +44,28 @@ STAGES = {
 }
 
 
-def _one_fit(rows: int, columns: int) -> dict:
-    (x, classes), seconds = survey(rows, columns), Counter()
+@contextmanager
+def _timing(stages: dict, clock=time.perf_counter):
+    """The seconds spent in each of some functions."""
+    seconds = Counter()
 
     def timed(name, function):
         def call(*arguments):
-            began, outcome = time.perf_counter(), function(*arguments)
-            seconds[name] += time.perf_counter() - began
+            began, outcome = clock(), function(*arguments)
+            seconds[name] += clock() - began
             return outcome
 
         return call
 
     with ExitStack() as stack:
-        for name, place in STAGES.items():
+        for name, place in stages.items():
             stack.enter_context(mock.patch.object(*place, timed(name, getattr(*place))))
+        yield seconds
+
+
+def _one_fit(rows: int, columns: int) -> dict:
+    x, classes = survey(rows, columns)
+    with _timing(STAGES) as seconds:
         run = measure(starfold.fit, x, SETTING, engine="cpu")
     radii = np.linalg.norm(run.value.embedding - np.median(run.value.embedding, axis=0), axis=1)
     found = {
@@ -87,7 +97,21 @@ def beside_the_fastest_stack():
     }
 
 
-def _one_consensus(rows: int) -> tuple[float, float, int]:
+def _cuts_of_one_setting(rows: int) -> dict:
+    """All that the consensus does with three layouts: their trees, 20 cuts, and their scores."""
+    starfold.recover(survey(200, 8).x, config=replace(SMALL, second_look=True))  # to compile
+    stages = {"trees": (fits, "_span"), "cuts": (fits, "_cut"), "scores": (ScoreJob, "summarise")}
+    with cpu.CpuEngine(1) as engine, _timing(stages, time.process_time) as seconds:
+        run = Run(Executor(Worker(engine, survey(rows, 8).x)), starfold.Config(), 0)
+        cuts, (plan,) = consensus.cut_grid(run), search_plans(run, None)
+        params = consensus.at_cut(starfold.Params(n_components=3), cuts[0])
+        done = measure(
+            run.executor.map, [ScoreJob(run.spec([params]), plan, params, cuts=cuts)], rows
+        )
+    return {**seconds, "peak_mb": done.peak_mb}
+
+
+def _reduction(rows: int) -> dict:
     """The fits are a real run's 48 on 10,000 of the rows, and the others take their vote."""
     x, sample = survey(rows, 8).x, 10_000
     warm_up()
@@ -105,15 +129,19 @@ def _one_consensus(rows: int) -> tuple[float, float, int]:
         )
         del seen, spy
         done = measure(consensus.reduce_fits, engine, table, np.arange(rows), "auto", labels)
-    return done.cpu_seconds, done.peak_mb, done.value.n_groups
+    return {"reduction": done.cpu_seconds, "peak_mb": done.peak_mb}
 
 
 def consensus_by_size():
-    """CPU seconds, peak MB and groups, from the fits' labels to the hierarchy, on one core."""
+    """CPU seconds on one core. The whole is 16 settings' cuts and the reduction, with no layout."""
     found = {}
     for rows in (10**5, 10**6):
-        with fresh_process() as process:
-            found[rows] = process.submit(_one_consensus, rows).result()
+        with fresh_process() as first, fresh_process() as second:
+            cuts = first.submit(_cuts_of_one_setting, rows).result()
+            reduced = second.submit(_reduction, rows).result()
+        peak = max(cuts.pop("peak_mb"), reduced.pop("peak_mb"))
+        whole = 16 * sum(cuts.values()) + reduced["reduction"]
+        found[rows] = cuts | reduced | {"whole": whole, "peak_mb": peak}
     return found
 
 
