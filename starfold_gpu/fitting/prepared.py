@@ -37,7 +37,7 @@ class GraphSpec:
         return min(max(self.n_neighbors - 1, START_K), rows - 1)
 
     def kept_bytes(self, rows: int) -> int:
-        return rows * (16 * self.k(rows) + 4 * self.n_components + 8 * VOTERS + 12)
+        return rows * (16 * self.k(rows) + 4 * self.n_components + 8 * VOTERS + 20)
 
     def working_bytes(self, rows: int, columns: int) -> int:
         sorting = 3 * 8 * max(self.k(rows), columns)

@@ -26,19 +26,21 @@ from starfold_gpu.fitting.primitives.arithmetic import first_at_least, key_row, 
 ROW_BITS, RANK_BITS = 26, 10
 MAX_ROWS = 1 << ROW_BITS
 NO_EDGE = -1
+SCORED_K = 15  # of the graph on which modularity is taken
 
 
 class Graphs(NamedTuple):
     outgoing: Annotated[I64, "subset row rank"]  # keys of (squared distance, target)
     incoming: Annotated[I64, "subset edge"]
     first_incoming: Annotated[I64, "subset row"]
+    one_way: Annotated[I64, "subset row"]  # a bit for each rank up to `SCORED_K`
 
     def part(self, span: slice) -> "Graphs":
         return Graphs(*(array[span] for array in self))
 
 
 def empty_graphs(engine: Engine, count: int, rows: int, k: int) -> Graphs:
-    shapes = ((count, rows, k), (count, rows * k), (count, rows))
+    shapes = ((count, rows, k), (count, rows * k), (count, rows), (count, rows))
     return Graphs(*(engine.empty(shape, np.int64) for shape in shapes))
 
 
@@ -62,11 +64,26 @@ def index_incoming(subset: int, row: int, graphs: Graphs) -> None:
     graphs.first_incoming[subset, row] = first_at_least(graphs.incoming[subset], _pack(row, 0, 0))
 
 
+@kernel()
+def mark_one_way_edges(subset: int, row: int, graphs: Graphs) -> None:
+    """Set bit r of one_way[row] if its r-th neighbour does not list it back, at k = `SCORED_K`.
+
+    Each test is a scattered read, which every score of every cut would otherwise repeat.
+    """
+    lists, bits = graphs.outgoing[subset], 0
+    k = min(SCORED_K, lists.shape[1])
+    for rank in range(k):
+        key = lists[row, rank]
+        bits |= i64(not lists_edge(lists, key_row(key), k, key_value(key), row)) << rank
+    graphs.one_way[subset, row] = bits
+
+
 def add_incoming_edges(engine: Engine, graphs: Graphs) -> None:
     grid = graphs.outgoing.shape[0], graphs.outgoing.shape[1]
     engine.launch(reverse_edges, grid, graphs)
     engine.sort(graphs.incoming)
     engine.launch(index_incoming, grid, graphs)
+    engine.launch(mark_one_way_edges, grid, graphs)
 
 
 @device_function

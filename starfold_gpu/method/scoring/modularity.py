@@ -5,11 +5,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.engines.language import I32, I64, atomic_add, i64, kernel
-from starfold_gpu.fitting.neighbours.graph import Graphs, lists_edge
-from starfold_gpu.fitting.primitives.arithmetic import key_row, key_value
+from starfold_gpu.engines.language import I32, I64, atomic_add, kernel
+from starfold_gpu.fitting.neighbours.graph import SCORED_K, Graphs
+from starfold_gpu.fitting.primitives.arithmetic import key_row
 
-NEIGHBOURS = 15
 _ENDS, _INNER_ENDS, _SQUARED_VOLUMES = 0, 1, 2
 
 
@@ -31,10 +30,11 @@ def count_edge_ends(
     end of each edge that it lists, and the far end too unless that row also lists the edge.
     """
     lists, label = graphs.outgoing[sources[fit]], labels[fit, row]
-    k, inner, across, far_across = min(NEIGHBOURS, lists.shape[1]), 0, 0, 0
+    k, inner, across, far_across = min(SCORED_K, lists.shape[1]), 0, 0, 0
+    one_way = graphs.one_way[sources[fit], row]
     for rank in range(k):
         other = key_row(lists[row, rank])
-        far_end = i64(not lists_edge(lists, other, k, key_value(lists[row, rank]), row))
+        far_end = (one_way >> rank) & 1
         if labels[fit, other] == label:
             inner += 1 + far_end
         else:
@@ -52,7 +52,7 @@ def square_volumes(
     fit: int, group: int, volumes: Annotated[I64, "fit row"], totals: Annotated[I64, "fit total"]
 ) -> None:
     """The chance term of Newman's modularity, times (2m)^2: the sum of volume^2 over groups."""
-    # At most (2 * NEIGHBOURS * MAX_ROWS)^2 in all, which is under 2^62.
+    # At most (2 * SCORED_K * MAX_ROWS)^2 in all, which is under 2^62.
     if volumes[fit, group]:
         atomic_add(totals[fit], _SQUARED_VOLUMES, volumes[fit, group] * volumes[fit, group])
 

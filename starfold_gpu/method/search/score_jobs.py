@@ -43,6 +43,12 @@ class Scored(Score):
     best_cut: np.ndarray = field(default_factory=partial(np.empty, 0, np.int8))  # (fit, row)
 
 
+def _distinct_cuts(fits: Sequence[Fit]) -> list[np.ndarray]:
+    """Labels (fit, row): the setting's own, then each further cut that repeats no earlier one."""
+    own, *others = np.stack([fit.cuts for fit in fits], axis=1)
+    return [own, *{labels.tobytes(): labels for labels in others}.values()]
+
+
 @dataclass(frozen=True)
 class ScoreJob(FitJob[Scored]):
     resampling: Resampling
@@ -66,7 +72,7 @@ class ScoreJob(FitJob[Scored]):
         cls, worker: Worker, prepared: PreparedSubsets, done: Sequence[tuple[Self, Fitted]]
     ) -> list[Scored]:
         fitted = [own for _, own in done if not own.fits[0].error]
-        stacks = [np.stack([fit.cuts for fit in own.fits], axis=1) for own in fitted]
+        stacks = [_distinct_cuts(own.fits) for own in fitted]
         labelled = [(own.subsets, cut) for own, s in zip(fitted, stacks, strict=True) for cut in s]
         scores, cuts = iter(score_labels(worker.engine, prepared, labelled)), iter(stacks)
 
