@@ -145,25 +145,6 @@ def consensus_by_size():
     return found
 
 
-def sdss():
-    x, classes = load_table("sdss")
-    warm_up()
-    run = measure(starfold.recover, x, engine="cpu")
-    found = {"recovery": recovery(run.value.labels, classes), "result": repr(run.value)}
-    return found | {
-        "fits": run.value.provenance["fits_made"],
-        "seconds": run.seconds,
-        "peak_mb": run.peak_mb,
-    }
-
-
-def _gaia_recovery(stack: str) -> float:
-    x, classes = load_table("gaia")
-    if stack == "cpu":
-        return recovery(starfold.fit(x, SETTING, periodic={0: 0}).labels, classes)
-    return recovery(peer_fit(x, SETTING, 0, stack).labels, classes)
-
-
 def gaia():
     stacks = "reference", "fastest", "cpu"
     return dict(zip(stacks, in_parallel(_gaia_recovery, stacks), strict=True))
@@ -240,7 +221,6 @@ if __name__ == "__main__":
         one_fit_by_stage,
         beside_the_fastest_stack,
         consensus_by_size,
-        sdss,
         gaia,
         killed_runs,
         dask,
