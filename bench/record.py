@@ -15,6 +15,7 @@ from starfold_gpu.engines.host import usable_cores
 from starfold_gpu.results.provenance import library_versions
 
 RESULTS = Path("bench-results")
+PEERS = "umap-learn", "hdbscan", "fast-hdbscan", "fast-plscan", "astrolink", "leidenalg"
 
 
 def _first_line(*command: str) -> str | None:
@@ -26,7 +27,7 @@ def _first_line(*command: str) -> str | None:
 
 
 def record(name: str, results: Any, folder: Path = RESULTS) -> Path:
-    peers = {peer: installed_version(peer) for peer in ("umap-learn", "hdbscan", "fast-hdbscan")}
+    peers = {peer: installed_version(peer) for peer in PEERS}
     document = {
         "commit": _first_line("git", "describe", "--always", "--dirty"),
         "platform": platform.platform(),

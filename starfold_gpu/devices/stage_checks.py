@@ -174,7 +174,7 @@ def prediction(engine: Engine) -> list[Any]:
 def clumps(engine: Engine) -> list[Any]:
     points = X[:, :3] * np.where(np.arange(ROWS) < 29, 0.1, 1)[:, None]
     background = Background(engine, points, [0, 1, 2])
-    indexed = index_tables(engine, engine.upload([points, X[:, 3:6]], "f4"))
+    indexed = index_tables(engine, engine.upload([points, X[:, 3:6]], "f4"), reorder=True)
     return [
         *indexed.spacings,
         *(own for found in grow(engine, indexed, background) for own in found),

@@ -107,7 +107,7 @@ def _sift_down(heap: Array, key: int, place: int) -> None:
 
 
 @device_function
-def _heap_insert(heap: Array, key: int, vacant: Array, lane: int) -> float:
+def heap_insert(heap: Array, key: int, vacant: Array, lane: int) -> float:
     """Keep `key` if it is among the smallest. Returns the squared radius that is left to search.
 
     The max-heap fills from its end, where keys have least far to sift. Then they replace its root.
@@ -160,7 +160,7 @@ def collect_nearest(
                     row = trees.rows[entry, place + member]
                     if row != own_row:
                         key = make_key(in_lane(distances, member), row)
-                        own_radius = _heap_insert(heap, key, vacant, lane)
+                        own_radius = heap_insert(heap, key, vacant, lane)
             radius = where(lane_numbers() == i32(lane), own_radius, radius)
         passed, height = advance(passed, height, wanted)
 

@@ -8,7 +8,7 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import F32, F64, I64, f32, f64, kernel
 from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.primitives.arithmetic import key_value, log
-from starfold_gpu.fitting.primitives.kdtree import LEAF, Trees, build_trees
+from starfold_gpu.fitting.primitives.kdtree import LEAF, LEAF_BITS, Trees, build_trees
 from starfold_gpu.method.nulls.copies import SINGLE_PEAKED, Copier
 
 NEIGHBOURS = 10  # from which a row's spacing is read
@@ -74,6 +74,7 @@ class Indexed(NamedTuple):
 def measure_spacings(
     table: int, row: int, neighbours: Annotated[I64, "table row rank"], spacings: Spacings
 ) -> None:
+    """A row's `Spacings`, from the squared distances to its nearest neighbours."""
     keys, total, product = neighbours[table, row], TINY, 1.0
     farthest = f64(key_value(keys[NEIGHBOURS - 1])) + TINY
     for rank in range(NEIGHBOURS):
@@ -83,8 +84,23 @@ def measure_spacings(
     spacings.flatness[table, row] = f32(-0.5 * log(product + TINY) / f64(NEIGHBOURS - 1))
 
 
-def index_tables(engine: Engine, points: Any) -> Indexed:
+@kernel()
+def renumber_rows(
+    table: int, place: int, trees: Trees, points: Annotated[F32, "table row axis"]
+) -> None:
+    """Put a table's rows in its tree's order, so that row i is at place i."""
+    row = min(place, trees.size - 1)
+    trees.rows[table, place] = row
+    if place == row:
+        for axis in range(points.shape[2]):
+            points[table, row, axis] = trees.points[table, row >> LEAF_BITS, axis, row & (LEAF - 1)]
+
+
+def index_tables(engine: Engine, points: Any, *, reorder: bool = False) -> Indexed:
+    """`reorder` moves near rows together in `points`, for the cache. A copy's can go anywhere."""
     grid, trees = points.shape[:2], build_trees(engine, points)
+    if reorder:
+        engine.launch(renumber_rows, trees.rows.shape, trees, points)
     neighbours = engine.empty((*grid, NEIGHBOURS), np.int64)
     find_nearest(engine, trees, points, neighbours, own=True)
     spacings = Spacings(engine.empty(grid, np.float32), engine.empty(grid, np.float32))
@@ -100,6 +116,7 @@ def stack_copy(
     table: int,
     stack: Annotated[F32, "table row axis"],
 ) -> None:
+    """Round a copy to float32, as one table of a batch."""
     for axis in range(stack.shape[2]):
         stack[table, row, axis] = f32(copy[0, row, axis])
 
@@ -110,7 +127,8 @@ class Background:
     def __init__(self, engine: Engine, points: np.ndarray, seeds: list[int]) -> None:
         self._engine, self._shape, self.seeds = engine, points.shape, seeds
         self._copier = Copier(engine, points, None, SINGLE_PEAKED)
-        pooled = index_tables(engine, self.draw(seeds).reshape(1, -1, points.shape[1]))
+        copies = self.draw(seeds).reshape(1, -1, points.shape[1])
+        pooled = index_tables(engine, copies, reorder=True)
         by_place = engine.download(pooled.spacings.widths)[0, engine.download(pooled.trees.rows)[0]]
         by_leaf = by_place.reshape(-1, LEAF).mean(axis=1, dtype=np.float64)
         self.trees = pooled.trees

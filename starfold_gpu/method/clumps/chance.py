@@ -70,8 +70,9 @@ class CopySearch(Job[BestScore]):
 
         def search(batch: Sequence[Self]) -> list[BestScore]:
             seeds = [derive_seed(job.random_state, ClumpStream.COPY, job.copy) for job in batch]
+            copies = index_tables(engine, background.draw(seeds), reorder=True)
             best = np.zeros(len(batch))
-            for found in grow(engine, index_tables(engine, background.draw(seeds)), background):
+            for found in grow(engine, copies, background):
                 np.maximum.at(best, found.tables, found.scores)
             return list(map(BestScore, best.tolist()))
 

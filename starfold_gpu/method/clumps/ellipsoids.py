@@ -27,7 +27,7 @@ from starfold_gpu.engines.language import (
     round_up,
     sqrt,
 )
-from starfold_gpu.fitting.neighbours.exact import _heap_insert
+from starfold_gpu.fitting.neighbours.exact import heap_insert
 from starfold_gpu.fitting.primitives.algebra import invert_cholesky
 from starfold_gpu.fitting.primitives.arithmetic import FAR, NO_KEY, make_key
 from starfold_gpu.fitting.primitives.kdtree import LEAF, Trees, advance, coordinate_at, node_at
@@ -50,6 +50,7 @@ class Metrics(NamedTuple):
 
 @kernel()
 def bound_metrics(_: int, own: int, ellipsoids: Ellipsoids, metrics: Metrics) -> None:
+    """Each axis's precision and the slack, which bound a Mahalanobis distance from below."""
     covariance, largest = ellipsoids.covariances[own], 1.0
     for axis in range(covariance.shape[0]):
         total = 0.0  # Gershgorin's bound
@@ -127,7 +128,7 @@ def collect_in_ellipsoids(
                         near = near & (lane_numbers() != i32(member))
                         row = trees.rows[table, place + member]
                         key = make_key(in_lane(distances, member), row)
-                        radius = _heap_insert(heaps[own], key, vacant, lane)
+                        radius = heap_insert(heaps[own], key, vacant, lane)
             passed, height = advance(passed, height, wanted)
 
 

@@ -139,6 +139,7 @@ class Claims(NamedTuple):
 
 @kernel()
 def claim_rows(_: int, own: int, claims: Claims) -> None:
+    """Each row keeps the least key of (1 / (1 + promise), ellipsoid) among those fitted to it."""
     owners = claims.owners[claims.tables[own]]
     claim = make_key(f32(1) / (f32(1) + claims.promise[own]), own)
     for rank in range(claims.size):
@@ -147,6 +148,7 @@ def claim_rows(_: int, own: int, claims: Claims) -> None:
 
 @kernel()
 def count_claims(_: int, own: int, claims: Claims, counts: Annotated[I32, "ellipsoid"]) -> None:
+    """How many of the rows that an ellipsoid was fitted to have gone to it."""
     owners, count = claims.owners[claims.tables[own]], 0
     for rank in range(claims.size):
         count += i64(key_row(owners[key_row(claims.keys[own, rank])]) == own)

@@ -28,7 +28,8 @@ from starfold_gpu.method.clumps.profiles import (
 )
 from starfold_gpu.method.clumps.shapes import FEWEST_MEMBERS, halves
 
-WINDOW_PER_MEMBER, WINDOW_BEYOND = 8, 200
+# A wider window smooths over the field's own peaks, and a clump on one then claims its stars.
+WINDOW_PER_MEMBER, WINDOW_BEYOND = 4, 200
 TAPERED = 0.01  # the share of a flat field's tapered weight that falls outside the window
 CYCLES, STEPS = 8, 30  # the most times that windows are found, and the most steps in each
 SETTLED = 2e-3  # the largest change in a probability

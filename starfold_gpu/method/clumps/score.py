@@ -2,7 +2,7 @@
 
 An ellipsoid's nearest rows are its *core*, and the next ones its *shell*. Each guess at the core's
 field rows fails somewhere, so the score takes the highest: that of a uniform field, of the copies,
-and of the rows' own spacings. docs/clumps.md has the reasons.
+and of the rows' own spacings.
 """
 
 from typing import Annotated, NamedTuple
