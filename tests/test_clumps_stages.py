@@ -6,6 +6,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from starfold_gpu.fitting.primitives.kdtree import build_trees
+from starfold_gpu.method.clumps import growth
 from starfold_gpu.method.clumps.background import Background, Scaled, index_tables, scale_table
 from starfold_gpu.method.clumps.candidates import Candidate, without_repeats
 from starfold_gpu.method.clumps.ellipsoids import (
@@ -19,7 +20,15 @@ from starfold_gpu.method.clumps.growth import grow
 from starfold_gpu.method.clumps.measurements import Measurements
 from starfold_gpu.method.clumps.members import Members, measure
 from starfold_gpu.method.clumps.profiles import Gaussian, field_density, residuals
-from starfold_gpu.method.clumps.score import Lists, Scores, score_cores
+from starfold_gpu.method.clumps.score import (
+    LEAST_SCORE,
+    Lists,
+    Scores,
+    blank_cores,
+    core_sizes,
+    measure_cores,
+    score_cores,
+)
 from starfold_gpu.method.clumps.shapes import halves
 
 
@@ -63,9 +72,12 @@ def score_of(cpu, squares, copied, widths, fitted):
         for own in (squares, copied)
     ]
     spacings = np.float32([widths]), np.full((1, len(squares)), 0.5, "f4")
-    scores = Scores(np.zeros(1), np.zeros(1, "i4"), np.zeros(1, "f4"))
+    scores = Scores(np.zeros(1), np.zeros(1, "i4"))
+    cores = blank_cores(cpu, 1, core_sizes(fitted, len(squares)))
     lists = Lists(keys[0][None], keys[1][None])
-    cpu.launch(score_cores, (1, 1), lists, np.zeros(1, "i4"), spacings, 2, fitted, scores)
+    cpu.launch(measure_cores, (1, 1), lists.rows, np.zeros(1, "i4"), spacings, 2, cores)
+    cores.may_score[:] = 1
+    cpu.launch(score_cores, (1, 1), lists, cores, 2, scores)
     return scores.score[0], scores.size[0]
 
 
@@ -100,6 +112,38 @@ def test_a_batch_searches_each_table_as_if_alone(cpu):
     for table in range(3):
         assert np.array_equal(scores(points, table), scores(points[[table]], 0))
     assert scores(points, 1).max() > 5 * scores(points, 0).max()
+
+
+def test_shorter_lists_of_the_background_change_no_candidate(cpu, monkeypatch):
+    points = np.random.default_rng(1).standard_t(4, size=(1, 2000, 4))
+    points[0, :30] = 0.5 + 0.1 * points[0, :30]
+    background = Background(cpu, points[0], [0, 1, 2])
+    indexed = index_tables(cpu, cpu.upload(points, "f4"))
+
+    def scores():
+        return np.concatenate([found.scores for found in grow(cpu, indexed, background)])
+
+    def launch_with_all_chosen(kernel, grid, *arguments, launch=cpu.launch):
+        launch(kernel, grid, *arguments)
+        if kernel is measure_cores:
+            arguments[-1].may_score[:] = 1
+
+    short = scores()
+    monkeypatch.setattr(growth, "background_for_promise", lambda largest: 6000)
+    monkeypatch.setattr(cpu, "launch", launch_with_all_chosen)
+    full = scores()
+    assert (short != full).any() and full.max() > LEAST_SCORE
+    assert np.array_equal(np.maximum(short, LEAST_SCORE), np.maximum(full, LEAST_SCORE))
+
+
+def test_reordered_rows_keep_their_spacings(engine):
+    points = np.random.default_rng(0).normal(size=(2, 333, 3))
+    plain, moved = (
+        index_tables(engine, engine.upload(points, "f4"), reorder=own) for own in (False, True)
+    )
+    order = np.arange(2)[:, None], engine.download(plain.trees.rows)[:, :333]
+    for before, after in (plain.points, moved.points), (plain.spacings[0], moved.spacings[0]):
+        assert np.array_equal(engine.download(before)[order], engine.download(after))
 
 
 def test_only_tied_values_are_spread_and_within_their_cells():

@@ -15,6 +15,7 @@ FEWEST_ROWS = 50  # that can be searched
 OUTSKIRTS, OUTSKIRTS_BEYOND = 1.5, 30  # a core of n rows and its outskirts have 1.5 n + 30
 MADE_OF = 0.7  # a core with this share of its rows in smaller ones is only their sum
 DOMINANT = 0.1  # of the table's rows
+HIDDEN = 2  # a core hides no clump with over this many times its rows
 KNOT = 0.2  # a core with less than this share of another's rows is no rival to it
 
 
@@ -24,9 +25,11 @@ class Candidate(NamedTuple):
     with_outskirts: np.ndarray
 
 
-def find_candidates(engine: Engine, indexed: Indexed, background: Background) -> list[Candidate]:
+def find_candidates(
+    engine: Engine, indexed: Indexed, background: Background, largest: float = np.inf
+) -> list[Candidate]:
     found = []
-    for _, scores, sizes, on_device in grow(engine, indexed, background):
+    for _, scores, sizes, on_device in grow(engine, indexed, background, largest):
         keys = engine.download(on_device)
         for own in np.flatnonzero(scores >= LEAST_SCORE):
             rows = rows_of(keys[own, : int(OUTSKIRTS * sizes[own]) + OUTSKIRTS_BEYOND])
@@ -59,10 +62,14 @@ def in_any(lists: Iterable[np.ndarray], rows: int) -> np.ndarray:
 
 
 def _search_among(
-    engine: Engine, points: np.ndarray, rows: np.ndarray, background: Background
+    engine: Engine,
+    points: np.ndarray,
+    rows: np.ndarray,
+    background: Background,
+    largest: float = np.inf,
 ) -> list[Candidate]:
     indexed = index_tables(engine, engine.upload(points[None, rows], np.float32))
-    found = find_candidates(engine, indexed, background)
+    found = find_candidates(engine, indexed, background, largest)
     return [Candidate(score, rows[core], rows[wider]) for score, core, wider in found]
 
 
@@ -94,5 +101,6 @@ def find_overshadowed(
     if len(rest) < FEWEST_ROWS:
         return []
     near = in_any((own.with_outskirts for own in distinct), len(points))
-    again = _search_among(engine, points, rest, background)
+    largest = HIDDEN * max((len(own.rows) for own in distinct), default=0)
+    again = _search_among(engine, points, rest, background, largest)
     return [own for own in again if near[own.rows].mean() < 0.5]  # not the rims of known ones

@@ -107,6 +107,7 @@ def collect_in_ellipsoids(
     trees: Trees,
     ellipsoids: Ellipsoids,
     metrics: Metrics,
+    chosen: Annotated[I32, "ellipsoid"],
     heaps: Annotated[I64, "ellipsoid rank"],
 ) -> None:
     """The lanes' ellipsoids walk one after another. At a leaf, the lanes are its points."""
@@ -115,7 +116,7 @@ def collect_in_ellipsoids(
         own = first + lane
         table = min(i64(ellipsoids.tables[own]), trees.rows.shape[0] - 1)  # a lone tree serves all
         home, radius, passed, height = _home(trees, table, ellipsoids, metrics, own), f32(FAR), 0, 0
-        while passed < trees.leaves:
+        while chosen[own] != 0 and passed < trees.leaves:
             node = node_at(trees, home, passed, height)
             wanted = _least_distance(trees, table, node, ellipsoids, metrics, own) <= radius
             if wanted and height == 0:
@@ -142,13 +143,22 @@ def find_metrics(engine: Engine, ellipsoids: Ellipsoids) -> Metrics:
 
 
 def nearest_rows(
-    engine: Engine, trees: Trees, ellipsoids: Ellipsoids, metrics: Metrics, most: int
+    engine: Engine,
+    trees: Trees,
+    ellipsoids: Ellipsoids,
+    metrics: Metrics,
+    most: int,
+    chosen: Any = None,
 ) -> Any:
-    """Ascending keys (ellipsoid, rank) of squared Mahalanobis distance and row."""
+    """Ascending keys (ellipsoid, rank) of squared Mahalanobis distance and row.
+
+    An ellipsoid with a 0 in `chosen` is passed over.
+    """
     count = ellipsoids.tables.shape[0]
+    chosen = engine.full((count,), 1, np.int32) if chosen is None else chosen
     keys = engine.full((count, min(most, trees.size)), NO_KEY, np.int64)
     grid = 1, round_up(count, LEAF)
-    engine.launch(collect_in_ellipsoids, grid, trees, ellipsoids, metrics, keys)
+    engine.launch(collect_in_ellipsoids, grid, trees, ellipsoids, metrics, chosen, keys)
     engine.sort(keys)
     return keys
 

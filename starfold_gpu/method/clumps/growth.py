@@ -1,6 +1,7 @@
 """The search: an ellipsoid starts at each peak over the background, and grows while it promises."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,16 @@ from starfold_gpu.method.clumps.ellipsoids import (
     nearest_rows,
 )
 from starfold_gpu.method.clumps.peaks import find_peaks
-from starfold_gpu.method.clumps.score import Lists, Scores, score_cores
+from starfold_gpu.method.clumps.score import (
+    Lists,
+    Scores,
+    background_for_promise,
+    blank_cores,
+    core_sizes,
+    measure_cores,
+    measure_promise,
+    score_cores,
+)
 
 FIRST_SIZE = 8  # rows that an ellipsoid is first fitted to; each round adds half
 LISTED_PER_ROW, LISTED_BEYOND = 8, 24  # the nearest rows that one fitted to n looks at: 8 n + 24
@@ -39,6 +49,8 @@ OWN_SHARE = 0.3  # of its rows, that an ellipsoid must keep from more promising 
 # A clump that is most of a table shapes the copies too, and promises nothing. So the ellipsoid at
 # the densest row grows to this size regardless.
 ALWAYS_TO = 1000
+# From here on the shape is well known, so a round adds as much as leaves no size of core untried.
+SETTLED_SIZE = 1000
 # In rows for each axis: the pull of a fit towards no correlations, and towards the last shape.
 UNCORRELATED, UNCHANGED = 6.0, 0.5
 
@@ -168,15 +180,23 @@ def _score(
     ellipsoids: Ellipsoids,
     metrics: Metrics,
     size: int,
-) -> tuple[Any, Scores]:
+) -> tuple[Any, Scores, Any]:
+    """Each ellipsoid's nearest rows, its best core, and its promise."""
     (count, axes), listed = ellipsoids.centres.shape, LISTED_PER_ROW * size + LISTED_BEYOND
-    rows = nearest_rows(engine, indexed.trees, ellipsoids, metrics, listed)
-    lists = Lists(rows, nearest_rows(engine, background.trees, ellipsoids, metrics, listed))
-    scores = Scores(*(engine.empty((count,), own) for own in (np.float64, np.int32, np.float32)))
-    engine.launch(
-        score_cores, (1, count), lists, ellipsoids.tables, indexed.spacings, axes, size, scores
-    )
-    return rows, scores
+    rows, grid = nearest_rows(engine, indexed.trees, ellipsoids, metrics, listed), (1, count)
+    sizes = core_sizes(size, rows.shape[1])
+    cores = blank_cores(engine, count, sizes)
+    engine.launch(measure_cores, grid, rows, ellipsoids.tables, indexed.spacings, axes, cores)
+
+    # Few can score, and the others need only a short list of the background.
+    in_background = partial(nearest_rows, engine, background.trees, ellipsoids, metrics)
+    scores = Scores(engine.empty((count,), np.float64), engine.empty((count,), np.int32))
+    lists = Lists(rows, in_background(listed, cores.may_score))
+    engine.launch(score_cores, grid, lists, cores, axes, scores)
+    promise = engine.empty((count,), np.float32)
+    lists = Lists(rows, in_background(background_for_promise(int(sizes[-1]))))
+    engine.launch(measure_promise, grid, lists, cores, axes, promise)
+    return rows, scores, promise
 
 
 def _own_shares(engine: Engine, claims: Claims) -> np.ndarray:
@@ -186,8 +206,10 @@ def _own_shares(engine: Engine, claims: Claims) -> np.ndarray:
     return engine.download(counts) / claims.size
 
 
-def grow(engine: Engine, indexed: Indexed, background: Background) -> Iterator[Round]:
-    """Search a batch of tables, each as if it were alone."""
+def grow(
+    engine: Engine, indexed: Indexed, background: Background, largest: float = np.inf
+) -> Iterator[Round]:
+    """Search a batch of tables, each as if it were alone, fitting to `largest` rows at most."""
     points, (_, rows, axes) = indexed.points, indexed.points.shape
     tables, starts, densest = find_peaks(engine, indexed, background)
     ellipsoids = _blank(engine, tables, axes)
@@ -196,17 +218,18 @@ def grow(engine: Engine, indexed: Indexed, background: Background) -> Iterator[R
     engine.launch(start_ellipsoids, (1, len(tables)), points, *first)
     metrics, owners = find_metrics(engine, ellipsoids), engine.empty(points.shape[:2], np.int64)
     kept, size = np.arange(len(tables)), FIRST_SIZE
-    while len(kept) and size < rows:
+    while len(kept) and size < rows and size <= largest:
         survivors = engine.upload(kept, np.int32)
         earlier = Earlier(ellipsoids.covariances, metrics.whiteners, keys, survivors)
         tables, densest = tables[kept], densest[kept]
         ellipsoids = _blank(engine, tables, axes)
         engine.launch(fit_ellipsoids, (1, len(kept)), points, earlier, size, ellipsoids)
         metrics = find_metrics(engine, ellipsoids)
-        keys, scores = _score(engine, indexed, background, ellipsoids, metrics, size)
-        score, sizes, promise = map(engine.download, scores)
+        keys, scores, promise = _score(engine, indexed, background, ellipsoids, metrics, size)
+        score, sizes = map(engine.download, scores)
         yield Round(tables, score, sizes, keys)
         owners.fill(NO_KEY)
-        shares = _own_shares(engine, Claims(ellipsoids.tables, keys, scores.promise, owners, size))
-        goes_on = (promise > LEAST_PROMISE) & (shares > OWN_SHARE)
-        kept, size = np.flatnonzero(goes_on | (densest & (size < ALWAYS_TO))), 3 * size // 2
+        shares = _own_shares(engine, Claims(ellipsoids.tables, keys, promise, owners, size))
+        goes_on = (engine.download(promise) > LEAST_PROMISE) & (shares > OWN_SHARE)
+        kept = np.flatnonzero(goes_on | (densest & (size < ALWAYS_TO)))
+        size = 3 * size // 2 if size < SETTLED_SIZE else 5 * size // 2

@@ -5,8 +5,12 @@ field rows fails somewhere, so the score takes the highest: that of a uniform fi
 and of the rows' own spacings.
 """
 
+import math
 from typing import Annotated, NamedTuple
 
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import (
     F32,
     F64,
@@ -16,6 +20,8 @@ from starfold_gpu.engines.language import (
     device_function,
     f32,
     f64,
+    i32,
+    i64,
     kernel,
     sqrt,
 )
@@ -50,12 +56,20 @@ class Lists(NamedTuple):
     background: Annotated[I64, "ellipsoid background_rank"]
 
 
+class Cores(NamedTuple):
+    """The cores that are tried in each ellipsoid, as its own table shows them."""
+
+    sizes: Annotated[I32, "trial"]
+    edges: Annotated[F64, "ellipsoid trial"]
+    by_spacing: Annotated[F64, "ellipsoid trial"]  # the field rows that the spacings suggest
+    may_score: Annotated[I32, "ellipsoid"]
+
+
 class Scores(NamedTuple):
     """Of each ellipsoid's best core."""
 
     score: Annotated[F64, "ellipsoid"]
     size: Annotated[I32, "ellipsoid"]
-    promise: Annotated[F32, "ellipsoid"]  # the excess over the copies alone, at any size
 
 
 @device_function
@@ -134,47 +148,97 @@ def _sum(values: Array, keys: Array, start: int, stop: int) -> float:
     return total
 
 
+@device_function
+def _shell_end(keys: Array, core: int) -> int:
+    return min(SHELL_PER_ROW * core + SHELL_BEYOND, keys.shape[0])
+
+
+@device_function
+def _core_score(
+    cores: Cores, own: int, trial: int, field: float, misfit: float, axes: int
+) -> float:
+    """It never rises with `field` or `misfit`."""
+    count, edge = f64(cores.sizes[trial]), cores.edges[own, trial]
+    by_spacing, score = cores.by_spacing[own, trial], edge - OVERFIT - OVERFIT_PER_AXIS * f64(axes)
+    needed = min(LEAST_EDGE + EDGE_PER_MISFIT * log(max(misfit, 1.0)), MOST_EDGE)
+    if edge >= needed and count >= LEAST_CONTRAST * by_spacing:
+        score = max(score, _excess(count, max(LEAST_CONTRAST * field, by_spacing)))
+    return score
+
+
+def blank_cores(engine: Engine, count: int, sizes: np.ndarray) -> Cores:
+    edges, by_spacing = (engine.empty((count, len(sizes)), np.float64) for _ in range(2))
+    return Cores(
+        engine.upload(sizes, np.int32), edges, by_spacing, engine.empty((count,), np.int32)
+    )
+
+
+def core_sizes(fitted: int, listed: int) -> np.ndarray:
+    """Ascending, from 0.6 to 1.7 times the rows that the ellipsoid was fitted to."""
+    largest = min(17 * fitted // 10, listed - SMALLEST_SHELL)
+    smallest = min(max(3 * fitted // 5, SMALLEST_CORE), largest)
+    return np.unique(smallest + (largest - smallest) * np.arange(CORES) // (CORES - 1))
+
+
 @kernel()
-def score_cores(
+def measure_cores(
     _: int,
     own: int,
-    lists: Lists,
+    rows: Annotated[I64, "ellipsoid rank"],
     tables: Annotated[I32, "ellipsoid"],
     spacings: Spacings,
     axes: int,
-    fitted: int,
-    scores: Scores,
+    cores: Cores,
 ) -> None:
-    """Try cores of 0.6 to 1.7 times the rows that the ellipsoid was fitted to."""
-    keys, background = lists.rows[own], lists.background[own]
-    widths, flatness = spacings.widths[tables[own]], spacings.flatness[tables[own]]
-    listed, smallest = keys.shape[0], max(3 * fitted // 5, SMALLEST_CORE)
-    largest = min(17 * fitted // 10, listed - SMALLEST_SHELL)
-    best, best_core, promise = 0.0, 0, 0.0
+    """What each core shows without the background, and whether that could make a candidate."""
+    keys, widths, flatness = rows[own], spacings.widths[tables[own]], spacings.flatness[tables[own]]
+    listed, highest = keys.shape[0], 0.0
     core, end, core_width, shell_width, shell_flatness = 0, 0, 0.0, 0.0, 0.0
-    for trial in range(CORES):
-        larger = smallest + (largest - smallest) * trial // (CORES - 1)
-        if larger > core and larger <= largest:
-            further = min(SHELL_PER_ROW * larger + SHELL_BEYOND, listed)
-            moved = _sum(widths, keys, core, larger)
-            core_width += moved
-            shell_width += _sum(widths, keys, end, further) - moved
-            gained = _sum(flatness, keys, end, further)
-            shell_flatness += gained - _sum(flatness, keys, core, larger)
-            core, end, count = larger, further, f64(larger)
-            closer = max(shell_width / f64(end - core) - core_width / count, 0.0)
-            dimension = min(f64(end - core) / max(shell_flatness, TINY), f64(axes))
-            by_spacing = count * f64(decay(f32(dimension * closer)))
-            field, misfit = _field_and_misfit(keys, background, core, end, axes)
-            edge = max(_edge(keys, core, listed), _edge(keys, core, (core + listed) >> 1))
-            score = edge - OVERFIT - OVERFIT_PER_AXIS * f64(axes)
-            needed = min(LEAST_EDGE + EDGE_PER_MISFIT * log(max(misfit, 1.0)), MOST_EDGE)
-            if edge >= needed and count >= LEAST_CONTRAST * by_spacing:
-                score = max(score, _excess(count, max(LEAST_CONTRAST * field, by_spacing)))
-            if score > best:
-                best, best_core = score, core
-            copied = _expected(background, _radius(keys, core), axes)
-            promise = max(promise, _excess(count, LEAST_CONTRAST * copied))
+    for trial in range(cores.sizes.shape[0]):
+        larger = i64(cores.sizes[trial])
+        further = _shell_end(keys, larger)
+        moved = _sum(widths, keys, core, larger)
+        core_width += moved
+        shell_width += _sum(widths, keys, end, further) - moved
+        shell_flatness += _sum(flatness, keys, end, further) - _sum(flatness, keys, core, larger)
+        core, end, count = larger, further, f64(larger)
+        closer = max(shell_width / f64(end - core) - core_width / count, 0.0)
+        dimension = min(f64(end - core) / max(shell_flatness, TINY), f64(axes))
+        cores.by_spacing[own, trial] = count * f64(decay(f32(dimension * closer)))
+        halfway = (core + listed) >> 1
+        cores.edges[own, trial] = max(_edge(keys, core, listed), _edge(keys, core, halfway))
+        highest = max(highest, _core_score(cores, own, trial, 0.0, 1.0, axes))
+    cores.may_score[own] = i32(highest >= LEAST_SCORE)
+
+
+@kernel()
+def score_cores(_: int, own: int, lists: Lists, cores: Cores, axes: int, scores: Scores) -> None:
+    """The best core's score and size, or 0 where none can reach `LEAST_SCORE`."""
+    keys, best, best_core = lists.rows[own], 0.0, 0
+    for trial in range(cores.sizes.shape[0] * i64(cores.may_score[own])):
+        core = i64(cores.sizes[trial])
+        end = _shell_end(keys, core)
+        field, misfit = _field_and_misfit(keys, lists.background[own], core, end, axes)
+        score = _core_score(cores, own, trial, field, misfit, axes)
+        if score > best:
+            best, best_core = score, core
     scores.score[own] = best
     scores.size[own] = best_core
-    scores.promise[own] = f32(promise)
+
+
+def background_for_promise(largest_core: int) -> int:
+    """With this many background rows in it a core has no promise, so no more need be listed."""
+    return max(math.ceil(COPIES * largest_core / LEAST_CONTRAST), FEWEST_COUNTED)
+
+
+@kernel()
+def measure_promise(
+    _: int, own: int, lists: Lists, cores: Cores, axes: int, promise: Annotated[F32, "ellipsoid"]
+) -> None:
+    """The greatest excess of a core over the copies alone."""
+    best = 0.0
+    for trial in range(cores.sizes.shape[0]):
+        core = i64(cores.sizes[trial])
+        copied = _expected(lists.background[own], _radius(lists.rows[own], core), axes)
+        best = max(best, _excess(f64(core), LEAST_CONTRAST * copied))
+    promise[own] = f32(best)
