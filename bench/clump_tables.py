@@ -13,6 +13,7 @@ from starfold_gpu.tables.periodic import find_cut, into_turn
 ASTROMETRY = ["RA_ICRS", "DE_ICRS", "Plx", "pmRA", "pmDE"]
 ERRORS = ["e_Plx", "e_pmRA", "e_pmDE"]
 FAINTEST_LISTED = 18
+KNOT_IN_NGC2447 = 116.35, -24.00  # of distant stars, which the data's own notes describe
 
 
 class Field(NamedTuple):
@@ -77,6 +78,18 @@ def clusters_over(name: str, seed: int, count: int = 10) -> Field:
             size = round(np.exp(random.uniform(np.log(12), np.log(100))))
             clusters.append(random.choice(stars, size, replace=False))
     return _laid_over(field, clusters)
+
+
+def already_there(name: str, centres: np.ndarray, spreads: np.ndarray) -> set[int]:
+    """Which of these clumps are the real ones that `clusters_over` cannot take out of a field.
+
+    A member list lacks the faint and the outlying stars, so these stay behind at its cluster.
+    """
+    members = _stars(name).query("label == 0")[ASTROMETRY].to_numpy(float)
+    places = [np.median(members, axis=0)] if len(members) else []
+    places += [np.array(KNOT_IN_NGC2447)] if name == "ngc2447" else []
+    at = [(abs(centres[:, : len(p)] - p) < spreads[:, : len(p)]).all(axis=1) for p in places]
+    return {int(own.argmax()) for own in at if own.any()}
 
 
 def group_in_apogee(seed: int, size: int, width: float) -> Field:

@@ -16,6 +16,7 @@ from bench.measure import measure
 from bench.record import run_parts
 from starfold_gpu import Config, recover
 from starfold_gpu.devices.choice import open_engine
+from starfold_gpu.engines.host import usable_cores
 from starfold_gpu.method.clumps.catalogue import Clumps
 from starfold_gpu.method.clumps.search import search_clumps
 from starfold_gpu.method.execution.executor import Executor
@@ -118,19 +119,19 @@ def _tally(field: Field, clumps: Clumps) -> Counter:
 
 
 def blind_search():
-    """A field's own clumps, which it has with no cluster laid over it, are counted apart."""
+    """A real cluster that the field already held is counted as neither right nor wrong."""
     totals = {name: Counter() for name in CLUSTER_FIELDS}
-    bare = {name: clumps_of(tables.clusters_over(name, 0, count=0).x).labels for name in totals}
     for name, seed in zip(itertools.cycle(CLUSTER_FIELDS), _seeds(20)):
         field = tables.clusters_over(name, seed)
         clumps = clumps_of(field.x, seed=seed)
-        own = matches(clumps.labels, np.r_[bare[name], np.full(sum(field.truth >= 0), -1)])
-        totals[name] += _tally(field, clumps) + Counter(own=len(own))
+        real = tables.already_there(name, clumps.centre, clumps.spread)
+        real -= set(matches(clumps.labels, field.truth))
+        totals[name] += _tally(field, clumps) + Counter(already_there=len(real))
     total = sum(totals.values(), Counter())
     return totals | {
         "sensitivity": total["right"] / total["hidden"],
-        "precision": total["right"] / total["reported"],
-        "precision, without the fields' own": total["right"] / (total["reported"] - total["own"]),
+        "precision": total["right"] / (total["reported"] - total["already_there"]),
+        "precision, with those already there as wrong": total["right"] / total["reported"],
     }
 
 
@@ -200,8 +201,8 @@ def shapes():
     return found
 
 
-def _timed(field: Field) -> dict:
-    clumps, seconds, cpu_seconds, peak_mb, _ = measure(clumps_of, field.x)
+def _timed(field: Field, n_jobs: int = 1) -> dict:
+    clumps, seconds, cpu_seconds, peak_mb, _ = measure(clumps_of, field.x, n_jobs=n_jobs)
     cost = {"seconds": seconds, "cpu_seconds": cpu_seconds, "peak_mb": peak_mb}
     return cost | {"copies": clumps.n_copies, **_tally(field, clumps)}
 
@@ -219,10 +220,14 @@ def speed():
     }
 
 
-def million_rows():
-    """On one thread."""
+def million_rows(rows: int = 1_000_000):
+    """On all cores, after a tenth as many rows."""
     clumps_of(tables.close_pair(0, 8).x)  # loads the kernels
-    return {rows: _timed(tables.wide_survey(rows, FIRST_SEED)) for rows in (100_000, 1_000_000)}
+    tenth, whole = (
+        _timed(tables.wide_survey(own, FIRST_SEED), usable_cores()) for own in (rows // 10, rows)
+    )
+    ratios = {f"ratio of {own}": whole[own] / tenth[own] for own in ("seconds", "cpu_seconds")}
+    return {"threads": usable_cores(), rows // 10: tenth, rows: whole, **ratios}
 
 
 if __name__ == "__main__":

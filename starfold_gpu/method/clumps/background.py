@@ -100,7 +100,7 @@ def index_tables(engine: Engine, points: Any, *, reorder: bool = False) -> Index
     """`reorder` moves near rows together in `points`, for the cache. A copy's can go anywhere."""
     grid, trees = points.shape[:2], build_trees(engine, points)
     if reorder:
-        engine.launch(renumber_rows, trees.rows.shape, trees, points)
+        engine.launch(renumber_rows, (grid[0], trees.rows.shape[1]), trees, points)
     neighbours = engine.empty((*grid, NEIGHBOURS), np.int64)
     find_nearest(engine, trees, points, neighbours, own=True)
     spacings = Spacings(engine.empty(grid, np.float32), engine.empty(grid, np.float32))

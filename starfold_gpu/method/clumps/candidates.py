@@ -9,7 +9,9 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.method.clumps.background import Background, Indexed, index_tables
 from starfold_gpu.method.clumps.ellipsoids import rows_of
 from starfold_gpu.method.clumps.growth import grow
+from starfold_gpu.method.clumps.profiles import Gaussian, moments
 from starfold_gpu.method.clumps.score import LEAST_SCORE
+from starfold_gpu.method.clumps.shapes import are_near
 
 FEWEST_ROWS = 50  # that can be searched
 OUTSKIRTS, OUTSKIRTS_BEYOND = 1.5, 30  # a core of n rows and its outskirts have 1.5 n + 30
@@ -92,6 +94,25 @@ def check_beside_dominant(
     return [own for own in known if confirmed[own.rows].mean() > 0.5], background
 
 
+def _without_rims(
+    found: list[Candidate], known: list[Candidate], points: np.ndarray
+) -> list[Candidate]:
+    """A rim lies in a known core's outskirts and near its centre. A neighbour stands apart."""
+    hosts = np.full(len(points), -1)
+    for host in reversed(range(len(known))):
+        hosts[known[host].with_outskirts] = host
+
+    def extent(own: Candidate) -> Gaussian:
+        return moments(points[own.rows], np.ones(len(own.rows)))
+
+    def is_rim(own: Candidate) -> bool:
+        around = hosts[own.rows][hosts[own.rows] >= 0]
+        within = 2 * len(around) >= len(own.rows)
+        return within and any(are_near(extent(own), extent(known[i])) for i in np.unique(around))
+
+    return [own for own in found if not is_rim(own)]
+
+
 def find_overshadowed(
     engine: Engine, points: np.ndarray, background: Background, known: list[Candidate]
 ) -> list[Candidate]:
@@ -100,7 +121,6 @@ def find_overshadowed(
     rest = np.flatnonzero(~in_any((own.rows for own in distinct), len(points)))
     if len(rest) < FEWEST_ROWS:
         return []
-    near = in_any((own.with_outskirts for own in distinct), len(points))
     largest = HIDDEN * max((len(own.rows) for own in distinct), default=0)
     again = _search_among(engine, points, rest, background, largest)
-    return [own for own in again if near[own.rows].mean() < 0.5]  # not the rims of known ones
+    return _without_rims(again, distinct, points)
