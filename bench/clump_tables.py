@@ -13,7 +13,7 @@ from starfold_gpu.tables.periodic import find_cut, into_turn
 ASTROMETRY = ["RA_ICRS", "DE_ICRS", "Plx", "pmRA", "pmDE"]
 ERRORS = ["e_Plx", "e_pmRA", "e_pmDE"]
 FAINTEST_LISTED = 18
-KNOT_IN_NGC2447 = 116.35, -24.00  # of distant stars, which the data's own notes describe
+KNOT_IN_NGC2447, KNOT_RADIUS = (116.35, -24.00), 0.02  # distant stars; see the data's own notes
 
 
 class Field(NamedTuple):
@@ -86,9 +86,12 @@ def already_there(name: str, centres: np.ndarray, spreads: np.ndarray) -> set[in
     A member list lacks the faint and the outlying stars, so these stay behind at its cluster.
     """
     members = _stars(name).query("label == 0")[ASTROMETRY].to_numpy(float)
-    places = [np.median(members, axis=0)] if len(members) else []
-    places += [np.array(KNOT_IN_NGC2447)] if name == "ngc2447" else []
-    at = [(abs(centres[:, : len(p)] - p) < spreads[:, : len(p)]).all(axis=1) for p in places]
+    at = []
+    if len(members):
+        reach = np.hypot(spreads, members.std(axis=0))
+        at.append((abs(centres - members.mean(axis=0)) < reach).all(axis=1))
+    if name == "ngc2447":
+        at.append((abs(centres[:, :2] - KNOT_IN_NGC2447) < KNOT_RADIUS).all(axis=1))
     return {int(own.argmax()) for own in at if own.any()}
 
 

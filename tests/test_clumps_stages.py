@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from starfold_gpu.fitting.primitives.kdtree import build_trees
 from starfold_gpu.method.clumps import growth
 from starfold_gpu.method.clumps.background import Background, Scaled, index_tables, scale_table
-from starfold_gpu.method.clumps.candidates import Candidate, without_repeats
+from starfold_gpu.method.clumps.candidates import Candidate, without_repeats, without_rims
 from starfold_gpu.method.clumps.ellipsoids import (
     Ellipsoids,
     distances_of,
@@ -168,6 +168,17 @@ def test_only_tied_values_are_spread_and_within_their_cells():
 def test_the_choice_among_overlapping_cores(cores, kept):
     candidates = [Candidate(score, np.arange(*span), np.arange(*span)) for score, *span in cores]
     assert [own.score for own in without_repeats(candidates, 200)] == kept
+
+
+def test_a_neighbour_in_a_cores_outskirts_is_no_rim_of_it():
+    random = np.random.default_rng(0)
+    cluster = random.normal(size=(120, 3))
+    cluster = cluster[np.argsort(np.linalg.norm(cluster, axis=1))]
+    points = np.vstack([cluster, random.normal(4, 0.5, (15, 3))])
+    core, rim, neighbour = np.split(np.arange(135), [100, 120])
+    found = [Candidate(9, rim, rim), Candidate(8, neighbour, neighbour)]
+    kept = without_rims(found, [Candidate(90, core, np.arange(135))], points)
+    assert [own.score for own in kept] == [8]
 
 
 def test_densities_with_errors_are_scipys():

@@ -94,7 +94,7 @@ def check_beside_dominant(
     return [own for own in known if confirmed[own.rows].mean() > 0.5], background
 
 
-def _without_rims(
+def without_rims(
     found: list[Candidate], known: list[Candidate], points: np.ndarray
 ) -> list[Candidate]:
     """A rim lies in a known core's outskirts and near its centre. A neighbour stands apart."""
@@ -123,4 +123,4 @@ def find_overshadowed(
         return []
     largest = HIDDEN * max((len(own.rows) for own in distinct), default=0)
     again = _search_among(engine, points, rest, background, largest)
-    return _without_rims(again, distinct, points)
+    return without_rims(again, distinct, points)

@@ -49,8 +49,6 @@ OWN_SHARE = 0.3  # of its rows, that an ellipsoid must keep from more promising 
 # A clump that is most of a table shapes the copies too, and promises nothing. So the ellipsoid at
 # the densest row grows to this size regardless.
 ALWAYS_TO = 1000
-# From here on the shape is well known, so a round adds as much as leaves no size of core untried.
-SETTLED_SIZE = 1000
 # In rows for each axis: the pull of a fit towards no correlations, and towards the last shape.
 UNCORRELATED, UNCHANGED = 6.0, 0.5
 
@@ -232,4 +230,4 @@ def grow(
         shares = _own_shares(engine, Claims(ellipsoids.tables, keys, promise, owners, size))
         goes_on = (engine.download(promise) > LEAST_PROMISE) & (shares > OWN_SHARE)
         kept = np.flatnonzero(goes_on | (densest & (size < ALWAYS_TO)))
-        size = 3 * size // 2 if size < SETTLED_SIZE else 5 * size // 2
+        size = 3 * size // 2
