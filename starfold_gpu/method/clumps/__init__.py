@@ -1,1 +1,1 @@
-"""Small, dense groups among many field stars. docs/clumps.md describes the method."""
+"""Small, dense groups among many field stars."""
