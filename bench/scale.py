@@ -145,6 +145,13 @@ def consensus_by_size():
     return found
 
 
+def _gaia_recovery(stack: str) -> float:
+    x, classes = load_table("gaia")
+    if stack == "cpu":
+        return recovery(starfold.fit(x, SETTING, periodic={0: 0}).labels, classes)
+    return recovery(peer_fit(x, SETTING, 0, stack).labels, classes)
+
+
 def gaia():
     stacks = "reference", "fastest", "cpu"
     return dict(zip(stacks, in_parallel(_gaia_recovery, stacks), strict=True))

@@ -62,7 +62,8 @@ class Space:
         The layout's dimensions, from 1 to 100.
     min_cluster_size : (int, int) or None, default None
         HDBSCAN's smallest group, in rows of a subset. Searched in log. None is from 5 to the
-        larger of 50 and a twentieth of the rows, and lets a second look go higher.
+        larger of 50 and a twentieth of the rows in the search, and to a fifth of them in
+        the consensus.
     min_samples_fraction : (float, float), default (0.05, 1.0)
         HDBSCAN's `min_samples` as a share of `min_cluster_size`, above 0 and up to 1. Searched in
         log. The search keeps `min_samples` at 1,023 or less.
