@@ -54,6 +54,7 @@ def _consensus(result: Result) -> list[str]:
     if (hierarchy := result.hierarchy) is None:
         return []
     config, copies = result.config, len(hierarchy.copy_evidence)
+    chosen = "that best reproduces the groups" if hierarchy.n_groups > 1 else "that won the search"
     tested = (
         f"Each group's p-value compares the evidence for its borders with that of the best group "
         f"in each of {copies} structureless copies."
@@ -63,7 +64,7 @@ def _consensus(result: Result) -> list[str]:
         f"layouts, each at its setting's best-scoring cut: {hierarchy.n_parts:,} parts, joined "
         f"across their weakest borders into {result.n_groups:,}.",
         *[tested] * bool(copies),
-        f"The setting that best reproduces the consensus, moved to all rows, is {setting(result)}.",
+        f"The setting {chosen}, moved to all rows, is {setting(result)}.",
     ]
 
 

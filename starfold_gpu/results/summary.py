@@ -116,12 +116,12 @@ def figures(result: Record) -> list[Figure]:
         Figure("Coverage", shown[2], read_coverage(parts[1])),
         Figure("Modularity", shown[3], "near 0 if one group holds nearly every row"),
     ]
-    if result.hierarchy:
+    if result.hierarchy and result.n_groups > 1:
         agreement = f"{np.median(result.worlds.world_agreement):.2f}"
         found.append(
             Figure("Refits", agreement, "agreement times coverage of a refit with these groups")
         )
-    elif confirmed:
+    elif confirmed and not result.hierarchy:
         gain = ranged(confirmed.gap_over_default, confirmed.gap_over_default_interval)
         found.append(Figure("Over defaults", gain, "the gap that tuning gained"))
         found.append(
@@ -280,8 +280,9 @@ def _run_sections(result: Record) -> list[list[str]]:
         wrapped(f"{verdict_line(result)}. {result.verdict_reason}"),
         wrapped(headline(result)),
     ]
+    closest = result.hierarchy and result.hierarchy.n_groups > 1
     closing = [
-        wrapped(f"{'Closest setting' if result.hierarchy else 'Setting'}: {setting(result)}"),
+        wrapped(f"{'Closest setting' if closest else 'Setting'}: {setting(result)}"),
         f"{provenance['total_fits']} fits in {provenance['stage_seconds']['total']:.1f} s "
         f"on the {provenance['engine_resolved']} engine.",
     ]
