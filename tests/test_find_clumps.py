@@ -15,7 +15,7 @@ from bench.identity import first_difference
 from starfold_gpu.errors import InputError
 from starfold_gpu.method.clumps import chance, search
 from starfold_gpu.method.execution import budget
-from tests.helpers import ROOT, quick, run_command
+from tests.helpers import ROOT, quick, run_command, shared
 
 ROWS, MEMBERS, GAPS = 400, 40, [50, 51]
 NAMES = ["ra", "<b>=plx\x1b", "pm"]
@@ -246,3 +246,14 @@ def test_a_table_of_no_clumps_is_written_in_each_format(place, tmp_path, kind):
     assert done.output.startswith("No significant clump."), done.errors
     clumps = Table.read(tmp_path / "out" / f"clumps.{kind}")
     assert len(clumps) == 0 and "pm_centre" in clumps.colnames
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("faintest", [16, 17])
+def test_the_field_beside_a_dominant_cluster_is_no_clump(faintest):
+    stars = starfold.read_table(shared("data", "fields", "ngc2447.parquet"))
+    bright = stars[stars["Gmag"] < faintest]
+    found = starfold.find_clumps(bright, columns=["Plx", "pmRA", "pmDE"])
+    members = np.asarray(bright["label"])[found.kept_rows] == 0
+    assert (found.labels[members] == 0).mean() > 0.95
+    assert (found.labels[~members] == -1).mean() > 0.9

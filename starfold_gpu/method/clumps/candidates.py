@@ -17,6 +17,7 @@ FEWEST_ROWS = 50  # that can be searched
 OUTSKIRTS, OUTSKIRTS_BEYOND = 1.5, 30  # a core of n rows and its outskirts have 1.5 n + 30
 MADE_OF = 0.7  # a core with this share of its rows in smaller ones is only their sum
 DOMINANT = 0.1  # of the table's rows
+RIVAL = 0.2  # of the best score. A large core with less may be the field's own bulk
 HIDDEN = 2  # a core hides no clump with over this many times its rows
 KNOT = 0.2  # a core with less than this share of another's rows is no rival to it
 
@@ -83,8 +84,11 @@ def check_beside_dominant(
     So other candidates must show again among the other rows, against a background made of those.
     """
     count = len(points)
-    cores = (own.rows for own in without_repeats(known, count))
-    dominant = in_any((rows for rows in cores if len(rows) > DOMINANT * count), count)
+    cores = without_repeats(known, count)
+    large = [own for own in cores if len(own.rows) > DOMINANT * count]
+    rivals = [own for own in large if own.score > RIVAL * cores[0].score]
+    set_aside = rivals if len(rivals) == len(large) else [cores[0], *rivals]
+    dominant = in_any((own.rows for own in set_aside), count)
     rest = np.flatnonzero(~dominant)
     if not FEWEST_ROWS <= len(rest) < count:
         return known, background
