@@ -149,10 +149,10 @@ def test_40000_groups_get_our_own_format_and_come_back_whole(result, tmp_path):
     np.testing.assert_allclose((support.sum(axis=1) + loaded.worlds.unresolved)[drawn], 1, 1e-6)
 
 
-@pytest.mark.parametrize("name", ["second-look", "every-option"])
+@pytest.mark.parametrize("name", ["second-look", "every-option", "consensus"])
 def test_a_released_run_is_saved_again_as_it_was(name, tmp_path):
-    """Never write these again. One has a second look; the other has errors, units, an angle,
-    identifiers, known classes, a hold-out and a calibration."""
+    """Never write these again. "every-option" has errors, units, an angle, identifiers, known
+    classes, a hold-out and a calibration. "consensus" has clumps too."""
     kept = ROOT / "tests" / "saved" / name
     loaded = starfold.load(kept)
     assert document(starfold.save(loaded, tmp_path)) == document(kept)
@@ -161,6 +161,9 @@ def test_a_released_run_is_saved_again_as_it_was(name, tmp_path):
     if name == "second-look":
         assert loaded.search.first_look.family == "gaussian_copula"
         assert "second look" in starfold.summary(loaded)
+    elif name == "consensus":
+        assert loaded.significant.tolist() == [True] * 3 and loaded.at_level(2).n_groups == 2
+        assert loaded.clumps.labels.max() == 2
     else:
         assert (loaded.holdout.n_rows, loaded.null.p_value, loaded.truth.recovery) == (84, 0.2, 1)
         assert len(loaded.units.rows) < len(loaded.labels) and loaded.reading.periods[0] == 360

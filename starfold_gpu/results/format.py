@@ -19,7 +19,7 @@ LARGEST_DENSE_SUPPORT = 2**28  # bytes
 SUPPORT_TOLERANCE = 1e-4
 
 
-def to_json(value: Any, _: object = None) -> Any:
+def to_json(value: Any) -> Any:
     """Any part of a result but its arrays, for other programs to read."""
     if dataclasses.is_dataclass(value):
         value = {name: own for name, own in vars(value).items() if not isinstance(own, np.ndarray)}

@@ -58,10 +58,6 @@ class Proposer:
         )
         self._study.add_trial(trial)
 
-    def enqueue(self, point: Point) -> None:
-        """To be given by `ask` before any proposal."""
-        self._study.enqueue_trial(point)
-
     def ask(self) -> Point:
         trial = self._study.ask(self._distributions)
         self._running[trial.number] = trial
