@@ -12,7 +12,7 @@ from starfold_gpu.api.recover import recover
 from starfold_gpu.method.config import MIN_ROWS, Config
 from starfold_gpu.results.listing import by_input_row
 from starfold_gpu.tables.frames import as_frame, is_plain_array
-from starfold_gpu.tables.kept import MIN_COLUMNS
+from starfold_gpu.tables.kept import MIN_COLUMNS, Errors
 
 
 class Starfold(ClusterMixin, BaseEstimator):
@@ -28,7 +28,7 @@ class Starfold(ClusterMixin, BaseEstimator):
         Where to compute. "auto" takes "cupy" if a GPU works, and else "cpu".
     n_jobs : int, optional
         Host threads; by default one for each core that the process may use.
-    columns, errors, correlations, missing, keep_placeholders, periodic : optional
+    columns, errors, correlations, carry, plot, missing, keep_placeholders, periodic : optional
         How to read the table, as in `recover`.
 
     Attributes
@@ -62,8 +62,10 @@ class Starfold(ClusterMixin, BaseEstimator):
         engine: str = "auto",
         n_jobs: int | None = None,
         columns: Sequence[str] | None = None,
-        errors: Sequence[str | float | None] | None = None,
+        errors: Errors | None = None,
         correlations: Mapping[tuple[Any, Any], Any] | None = None,
+        carry: Sequence[str] | None = None,
+        plot: Sequence[tuple[str, str]] | None = None,
         missing: Any = None,
         keep_placeholders: bool = False,
         periodic: Mapping[Any, float] | None = None,
@@ -75,6 +77,8 @@ class Starfold(ClusterMixin, BaseEstimator):
         self.columns = columns
         self.errors = errors
         self.correlations = correlations
+        self.carry = carry
+        self.plot = plot
         self.missing = missing
         self.keep_placeholders = keep_placeholders
         self.periodic = periodic

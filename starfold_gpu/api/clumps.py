@@ -26,6 +26,7 @@ from starfold_gpu.method.validation.truth import LabelComparison, compare_with_c
 from starfold_gpu.progress import Progress
 from starfold_gpu.results.clumps.result import ClumpResult
 from starfold_gpu.results.provenance import describe_measurement, describe_run, describe_time
+from starfold_gpu.tables.kept import Errors
 
 
 class _CountingCopies(Executor):
@@ -79,8 +80,10 @@ def find_clumps(
     engine: str = "auto",
     n_jobs: int | None = None,
     columns: Sequence[str] | None = None,
-    errors: Sequence[str | float | None] | None = None,
+    errors: Errors | None = None,
     correlations: Mapping[tuple[Any, Any], Any] | None = None,
+    carry: Sequence[str] | Mapping[str, Any] | None = None,
+    plot: Sequence[tuple[str, str]] | None = None,
     ids: Any = None,
     units: Any = None,
     truth: Any = None,
@@ -112,12 +115,17 @@ def find_clumps(
     n_jobs : int, optional
         Host threads; by default one for each core that the process may use.
     columns : sequence of str, optional
-        The names of the columns to search; by default all that have no other use.
-    errors : sequence of str, float or None, optional
+        The columns to search, as names or expressions; by default all that have no other use.
+    errors : sequence or mapping, optional
         In place of `X_err`, for each column the name of its error column, a constant error, or
-        None.
+        None. A mapping may also name the columns within expressions.
     correlations : mapping, optional
         The correlations of those errors, as in ``{("pmra", "pmdec"): "pmra_pmdec_corr"}``.
+    carry : sequence of str or mapping, optional
+        Columns or expressions that the search does not see, for `ClumpResult.members` and
+        `ClumpResult.explain`. A mapping gives each name a value for each row.
+    plot : sequence of (str, str), optional
+        The x and y of panels for the report. Those that are not searched are carried.
     ids : str or array, optional
         Identifiers, for `ClumpResult.members`.
     units : str or array, optional
@@ -167,14 +175,14 @@ def find_clumps(
     """
     began = time.perf_counter()
     config, random_state = Config(merge_repeats=merge_repeats), checked_seed(random_state)
-    if X_err is not None and errors is not None:
-        raise InputError("give one of X_err and errors, not both")
     inputs = read_inputs(
         X,
         columns=columns,
         errors=errors,
         x_err=X_err,
         correlations=correlations,
+        carry=carry,
+        plot=plot,
         ids=ids,
         units=units,
         truth=truth,

@@ -35,6 +35,9 @@ class Inputs(NamedTuple):
             "ids": self.ids,
             "representatives": units.representatives,
             "n_repeats": units.n_repeats,
+            "undefined": table.undefined,
+            "carried_columns": table.carried,
+            "panels": table.panels,
         }
 
 
@@ -70,8 +73,15 @@ def _identifiers(frame: Frame, ids: Any) -> Identifiers:
     return Identifiers(name, column.data, np.ma.getmaskarray(column))
 
 
-def read_inputs(data: Any, *, ids: Any, truth: Any, background: Any, **options: Any) -> Inputs:
+def read_inputs(
+    data: Any, *, ids: Any, truth: Any, background: Any, sampler: Any = None, **options: Any
+) -> Inputs:
     """The `options` are those of `keep_rows`."""
+    kinds = {"X_err": options["x_err"], "errors": options["errors"], "measurement_sampler": sampler}
+    if len(given := [name for name, own in kinds.items() if own is not None]) > 1:
+        raise InputError(f"give one of {given[0]} and {given[1]}, not both")
+    if sampler is not None and not callable(sampler):
+        raise InputTypeError("measurement_sampler must be a function of (rows, indices, rng)")
     if background is not None and truth is None:
         raise InputError("the background is one of the known classes: give truth= (--truth) too")
     frame = as_frame(data)

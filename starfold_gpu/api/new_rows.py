@@ -21,38 +21,64 @@ from starfold_gpu.method.validation.prediction import Prediction, Predictor
 from starfold_gpu.method.validation.truth import LabelComparison, compare_with_classes
 from starfold_gpu.results.clumps.result import ClumpResult
 from starfold_gpu.results.result import Result
+from starfold_gpu.tables.columns import Column, choose_columns, own_column
+from starfold_gpu.tables.encoding import SourceColumn
 from starfold_gpu.tables.frames import Frame, as_column, as_frame
-from starfold_gpu.tables.kept import Part, choose_columns
+from starfold_gpu.tables.kept import Part
 from starfold_gpu.tables.labels import number_units
-from starfold_gpu.tables.numeric import as_matrix
+from starfold_gpu.tables.names import find_columns
+from starfold_gpu.tables.selection import read_values
 
 
-def read_like(result: Result, frame: Frame, columns: Sequence[str] | None = None) -> np.ndarray:
-    """The run's columns of another table, with its placeholders and its angles read alike."""
+def _columns_like(result: Result, frame: Frame, columns: Sequence[str] | None) -> list[Column]:
     names = columns or (result.columns if frame.names is not None else None)
     try:
+        if names and not columns:  # a column called `BP-RP` need not be `BP` less `RP`
+            own = [name for name in names if name not in result.expressions]
+            find_columns(own, frame.names or ())
         chosen = choose_columns(frame, names)
     except ValueError as error:
         raise InputError(f"the rows must have the run's columns, but {error}") from error
     if len(chosen) != (width := result.provenance["n_features"]):
         raise InputError(f"the rows have {len(chosen)} columns, and the run's had {width}")
-    for index, name, unit in zip(chosen, result.column_names, result.unit_names, strict=True):
-        if unit and frame.unit(index) and not _same_unit(unit, frame.unit(index)):
-            raise InputError(
-                f"column {name!r} is in {frame.unit(index)}, and the run's was in {unit}"
-            )
-    matrix = as_matrix(frame, chosen)
+    return chosen
+
+
+def _check_unit(name: str, unit: str, expected: str) -> None:
+    from astropy.units import Unit
+
+    lenient = partial(Unit, parse_strict="silent")
+    if unit and expected and unit != expected and lenient(unit) != lenient(expected):
+        raise InputError(f"column {name!r} is in {unit}, and the run's was in {expected}")
+
+
+def _sources_like(result: Result, index: int, column: Column) -> Sequence[SourceColumn]:
+    """What the run knew of the sources of an expression that stands for its column `index`."""
+    reading = result.reading
+    own = reading.sources[index] if reading and reading.sources else ()
+    if len(own) == len(column.sources):
+        return own
+    codes = [source.missing for source in own] or [reading.missing[index] if reading else ()]
+    return [SourceColumn("", "", sum(codes, ()))] * len(column.sources)
+
+
+def read_like(result: Result, frame: Frame, columns: Sequence[str] | None = None) -> np.ndarray:
+    """The run's columns of another table, with its expressions, placeholders and angles."""
+    chosen, missing = _columns_like(result, frame, columns), dict[int, tuple[float, ...]]()
+    for index, column in enumerate(chosen):
+        if column.expression is None:
+            continue
+        for place, source in zip(column.sources, _sources_like(result, index, column), strict=True):
+            missing[place] = missing.get(place, ()) + source.missing
+            if column.name == result.column_names[index]:
+                _check_unit(own_column(frame, place).name, frame.unit(place), source.unit)
+    matrix, units, _ = read_values(frame, chosen, missing)
+    for name, unit, expected in zip(result.column_names, units, result.unit_names, strict=True):
+        _check_unit(name, unit, expected)
     if result.reading:
         result.reading.blank(matrix)
         result.reading.unwrap(matrix)
     return matrix
-
-
-def _same_unit(first: str, second: str) -> bool:
-    from astropy.units import Unit
-
-    lenient = partial(Unit, parse_strict="silent")
-    return first == second or lenient(first) == lenient(second)
 
 
 def table_of(result: Result, X: Any, columns: Sequence[str] | None = None) -> np.ndarray:

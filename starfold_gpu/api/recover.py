@@ -11,7 +11,6 @@ from starfold_gpu.api.clumps import clump_stage
 from starfold_gpu.api.inputs import Inputs, read_inputs
 from starfold_gpu.api.new_rows import evaluate_part
 from starfold_gpu.api.runs import ExecutionOptions, Place, worker_for_units
-from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.fitting.params import default_params
 from starfold_gpu.fitting.primitives.scaling import count_far_rows
 from starfold_gpu.method.config import Config
@@ -41,7 +40,7 @@ from starfold_gpu.method.validation.truth import compare_with_classes
 from starfold_gpu.results.findings import concluded
 from starfold_gpu.results.provenance import describe_cost, describe_measurement, describe_run
 from starfold_gpu.results.result import Result
-from starfold_gpu.tables.kept import KeptTable
+from starfold_gpu.tables.kept import Errors, KeptTable
 
 
 def recover(
@@ -54,8 +53,10 @@ def recover(
     engine: str = "auto",
     n_jobs: int | None = None,
     columns: Sequence[str] | None = None,
-    errors: Sequence[str | float | None] | None = None,
+    errors: Errors | None = None,
     correlations: Mapping[tuple[Any, Any], Any] | None = None,
+    carry: Sequence[str] | Mapping[str, Any] | None = None,
+    plot: Sequence[tuple[str, str]] | None = None,
     ids: Any = None,
     units: Any = None,
     truth: Any = None,
@@ -94,13 +95,20 @@ def recover(
     n_jobs : int, optional
         Host threads; by default one for each core that the process may use.
     columns : sequence of str, optional
-        The names of the columns to fit; by default all that have no other use.
-    errors : sequence of str, float or None, optional
+        The columns to fit; by default all that have no other use. Each is a name, or else an
+        expression such as ``"g-r"``, ``"log10(J_z)"`` or ``"'[Mg/H]' - '[Fe/H]'"``.
+    errors : sequence or mapping, optional
         In place of `X_err`, for each fitted column the name of its error column, a constant error,
-        or None.
+        or None. A mapping, as in ``{"g": "e_g", "r": "e_r"}``, may also name the columns within
+        expressions, and their errors are then propagated to first order.
     correlations : mapping, optional
         The correlations of those errors, as in ``{("pmra", "pmdec"): "pmra_pmdec_corr"}``. Each is
         a column's name, a value for each row, or one number.
+    carry : sequence of str or mapping, optional
+        Columns or expressions that no fit sees, for `Result.members` and `Result.explain`. A
+        mapping gives each name a value for each row.
+    plot : sequence of (str, str), optional
+        The x and y of panels for the report. Those that are not fitted are carried.
     ids : str or array, optional
         Identifiers, for `Result.members`.
     units : str or array, optional
@@ -152,16 +160,15 @@ def recover(
     """
     began = time.perf_counter()
     config, random_state = checked_config(config), checked_seed(random_state)
-    if sum(given is not None for given in (X_err, errors, measurement_sampler)) > 1:
-        raise InputError("give one of X_err, errors and measurement_sampler, not both")
-    if measurement_sampler is not None and not callable(measurement_sampler):
-        raise InputTypeError("measurement_sampler must be a function of (rows, indices, rng)")
     inputs = read_inputs(
         X,
         columns=columns,
         errors=errors,
         x_err=X_err,
+        sampler=measurement_sampler,
         correlations=correlations,
+        carry=carry,
+        plot=plot,
         ids=ids,
         units=units,
         truth=truth,

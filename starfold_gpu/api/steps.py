@@ -20,9 +20,10 @@ from starfold_gpu.method.nulls.copies import FAMILIES
 from starfold_gpu.method.nulls.recipes import Copy, Tables
 from starfold_gpu.method.search.search import Origin, SearchResult, run_search
 from starfold_gpu.method.seeds import Stream
+from starfold_gpu.tables.columns import choose_columns
 from starfold_gpu.tables.frames import as_frame
-from starfold_gpu.tables.kept import TableOptions, choose_columns, keep_rows
-from starfold_gpu.tables.numeric import as_matrix
+from starfold_gpu.tables.kept import TableOptions, keep_rows
+from starfold_gpu.tables.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -219,7 +220,8 @@ def generate_null(
     """
     family, seed = checks.choice("family", family, FAMILIES), checked_seed(seed, "seed")
     frame = as_frame(x)
-    matrix = as_matrix(frame, choose_columns(frame, columns))
+    chosen = choose_columns(frame, columns)
+    matrix = Selection(frame, chosen).values(chosen).matrix
     if len(matrix) < 2 or matrix.shape[1] < 1:
         raise InputError(f"a copy needs at least 2 rows and 1 column, not shape {matrix.shape}")
     if not (complete := np.isfinite(matrix).all(axis=1)).all():

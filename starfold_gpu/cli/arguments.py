@@ -22,8 +22,9 @@ _EXAMPLES = {
         "run stars.fits --columns plx,pmra,pmdec --id source_id -o run1",
         "run stars.fits --columns plx,pmra,pmdec --errors e_plx,e_pmra,e_pmdec -o run2",
         "run stars.csv --columns ra,dec,plx --periodic ra --missing=-9999 -o run3",
+        'run stars.fits --columns "g-r,r-i" --errors g=e_g,r=e_r,i=e_i --plot g-r:g -o run4',
     ],
-    "report": ["report run1 -o run1.html"],
+    "report": ["report run1 -o run1.html", "report run1 --plot pmra:pmdec"],
     "calibrate": ["calibrate run1", "calibrate run1 --families gaussian_copula,unimodal_copula"],
     "predict": ["predict run1 new_stars.fits --id source_id -o new_members.fits"],
     "doctor": ["doctor"],
@@ -48,10 +49,24 @@ def _separator(text: str) -> str:
     return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
 
 
-def _items(text: str) -> list[str]:
-    """Split as a line of CSV, so that a name with a comma can be quoted."""
-    line = " ".join(text.splitlines())
-    return [item.strip() for item in next(csv.reader([line], skipinitialspace=True))]
+def _items(text: str, separator: str = ",") -> list[str]:
+    """Split as a line of CSV, so that a name with a comma can be quoted, but not in `f(a,b)`."""
+    line, items = " ".join(text.splitlines()), list[str]()
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    balanced, depth = line.count("(") == line.count(")"), 0
+    for cell in cells:
+        items.append(f"{items.pop()}{separator}{cell}" if balanced and depth > 0 else cell)
+        depth += cell.count("(") - cell.count(")")
+    return [item.strip() for item in items]
+
+
+def _panel(text: str) -> tuple[str, str]:
+    if len(names := _items(text, ":")) != 2 or not all(names):
+        raise argparse.ArgumentTypeError(f"expected two columns as x:y, not {text!r}")
+    return names[0], names[1]
 
 
 def _names(text: str) -> list[str]:
@@ -134,14 +149,25 @@ def _add_engine(command: Any, *, workers: bool) -> None:
         add("--scheduler", metavar="ADDRESS", help="make the fits on this Dask scheduler's workers")
 
 
+def _add_plot(add: Any, words: str) -> None:
+    add("--plot", type=_panel, action="append", default=[], metavar="x:y", help=words)
+
+
 def _add_reading(command: Any, *, holdout: bool) -> None:
     add = command.add_argument_group("the table").add_argument
-    add("--columns", type=_names, required=True, metavar="a,b,c", help="the columns to group by")
+    add(
+        "--columns",
+        type=_names,
+        required=True,
+        metavar="a,b,c",
+        help="the columns to group by, or expressions such as g-r and log10(J_z)",
+    )
     add(
         "--errors",
         type=_items,
         metavar="ea,eb,ec",
-        help="their standard errors: columns or constants; leave a place empty for none",
+        help="their standard errors: columns or constants, with an empty place for none; or by "
+        "name, as in g=e_g,r=e_r, which expressions need",
     )
     add(
         "--correlation",
@@ -151,6 +177,15 @@ def _add_reading(command: Any, *, holdout: bool) -> None:
         metavar="a,b,CORR",
         help="the column that holds the correlation of the errors of a and b",
     )
+    add(
+        "--carry",
+        type=_names,
+        action="extend",
+        default=[],
+        metavar="a,b",
+        help="columns that are not fitted, for the members table and as independent evidence",
+    )
+    _add_plot(add, "a panel for the report; what is not fitted is carried")
     add("--id", metavar="COLUMN", help="identifiers, for the members table")
     add(
         "--units", metavar="COLUMN", help="rows that share this count once, like visits to one star"
@@ -247,6 +282,8 @@ def make_parser() -> argparse.ArgumentParser:
     report.add_argument(
         "-o", "--output", type=_path, metavar="FILE", help="RUN/report.html by default"
     )
+
+    _add_plot(report.add_argument, "a further panel, from the run's fitted and carried columns")
 
     calibrate = command("calibrate", "add a p-value to a saved run", on_a_run=True)
     calibrate.add_argument(

@@ -30,7 +30,8 @@ def execute(options: Namespace) -> Outcome:
     if not (columns := options.columns or result.columns):
         raise InputError("this run's columns have no names: give the table's with --columns")
     named = [options.id] if options.id else []
-    frame = as_frame(read_input(options, [*columns, *named], exact=named))
+    expressions = options.columns or result.expressions
+    frame = as_frame(read_input(options, [*columns, *named], named, expressions=expressions))
     ids = {name: as_labels(pick_column(frame, name, "--id"), "--id") for name in named}
     found = predict(result, frame, columns=columns, engine=options.engine, n_jobs=options.jobs)
     with writing_output(path, options.run) as staging:

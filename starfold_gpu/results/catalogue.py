@@ -16,6 +16,8 @@ from starfold_gpu.results.listing import (
 )
 from starfold_gpu.results.record import Record
 
+_SPREAD = "Interquartile range of its rows over 1.349"
+
 
 def describe(result: Record) -> dict[str, Any]:
     clumps = result.clumps
@@ -88,8 +90,14 @@ def groups(result: Record) -> Any:
         "recurrence_p95": column(worlds.group_recurrence_band[:, 1], "Its 95th percentile"),
     }
     values = medians_with_bands(result)
-    for index, (label, unit) in enumerate(column_labels(result)):
+    effects, fitted = result.effects, column_labels(result)
+    for index, (label, unit) in enumerate(fitted):
         for part, suffix in enumerate(("median", "median_p05", "median_p95")):
             words = "Median, over the refits" if part == 0 else "A percentile of it in the refits"
             columns[f"{label}_{suffix}"] = column(values[:, index, part], words, unit)
+        if result.table is not None:
+            columns[f"{label}_spread"] = column(effects.spread[:, index], _SPREAD, unit)
+    for index, own in list(enumerate(effects.columns))[len(fitted) :]:
+        columns[f"{own.name}_median"] = column(effects.median[:, index], "Median", own.unit)
+        columns[f"{own.name}_spread"] = column(effects.spread[:, index], _SPREAD, own.unit)
     return Table(columns, meta=describe(result), copy=False)

@@ -106,9 +106,23 @@ class Array:
 
 @dataclass(frozen=True)
 class Optional:
-    """Left out of the file if None, and left at its default if the file lacks it."""
+    """Left out of the file if None or (), and left at its default if the file lacks it."""
 
     inner: Codec
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """A tuple of records that hold arrays, as a list. Each has a codec for its own number."""
+
+    item: Callable[[int], Codec]
+
+    def write(self, value: Any, arrays: Arrays) -> Any:
+        return [self.item(number).write(member, arrays) for number, member in enumerate(value)]
+
+    def read(self, stored: Any, arrays: Arrays) -> Any:
+        members = enumerate(Value(list).read(stored, arrays))
+        return tuple(self.item(number).read(member, arrays) for number, member in members)
 
 
 class Fields:
@@ -128,7 +142,7 @@ class Fields:
         for key, codec in self.keys.items():
             member = getattr(value, self.names[key])
             if isinstance(codec, Optional):
-                if member is None:
+                if member is None or (isinstance(member, tuple) and not member):
                     continue
                 codec = codec.inner
             if (stored := codec.write(member, arrays)) is not ABSENT:

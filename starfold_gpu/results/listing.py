@@ -1,5 +1,6 @@
 """What the tables of groups, clumps and members share."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,13 @@ def by_input_row(result: Source, values: np.ndarray) -> np.ma.MaskedArray:
     return spread
 
 
+def _free_name(name: str, ours: Collection[str], theirs: Collection[str] = ()) -> str:
+    """For a column of the input. Many readers ignore case, and CSV adds two columns of ours."""
+    while name.lower() in (*ours, "verdict", "run") or name in theirs:
+        name = f"input_{name}"
+    return name
+
+
 def list_rows(
     columns: dict[str, Any], ids: dict[str, np.ma.MaskedArray], meta: dict[str, Any]
 ) -> Any:
@@ -57,12 +65,7 @@ def list_rows(
 
     rows = np.arange(len(next(iter(columns.values()))))
     ours = {"row": column(rows, "Row of the input, from 0")} | columns
-    theirs = {
-        f"input_{name}" if name.lower() in (*ours, "verdict", "run") else name: column(
-            values, "Identifier"
-        )
-        for name, values in ids.items()
-    }
+    theirs = {_free_name(name, ours): column(values, "Identifier") for name, values in ids.items()}
     return Table(theirs | ours, meta=meta, copy=False)
 
 
@@ -75,6 +78,14 @@ def list_input_rows(result: Source, kept: KeptColumns, meta: dict[str, Any]) -> 
         name: column(by_input_row(result, own), words, gaps=True)
         for name, (own, words) in kept.items()
     }
-    columns["left_out"] = column(_REASONS[reasons], "Why the row was not fitted")
+    why = _REASONS[reasons]
+    if result.undefined:
+        why = np.where(result.undefined.by_row >= 0, "undefined", why)
+    columns["left_out"] = column(why, "Why the row was not fitted")
     named = {ids.column: np.ma.array(ids.values, mask=ids.missing)} if ids else {}
-    return list_rows(columns, named, meta)
+    table = list_rows(columns, named, meta)
+    for own in result.carried_columns:
+        if own.name not in named:
+            name = _free_name(own.name, ["row", *columns], table.colnames)
+            table[name] = column(own.masked, "Carried from the input", own.unit)
+    return table

@@ -1,6 +1,7 @@
 """The fields of a result, and what follows directly from them."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from starfold_gpu.method.validation.confirmation import Confirmation
 from starfold_gpu.method.validation.evaluation import Evaluation
 from starfold_gpu.method.validation.truth import LabelComparison
 from starfold_gpu.results.clumps.result import ClumpResult
+from starfold_gpu.results.explaining.effects import Effects, measure_effects
 from starfold_gpu.results.source import Source
 
 
@@ -53,7 +55,11 @@ class Record(Source):
     clump_search: Clumps | None = None
     clump_truth: LabelComparison | None = None
 
-    @property
+    @cached_property
+    def effects(self) -> Effects:
+        return measure_effects(self, self.labels, self.n_groups)
+
+    @cached_property
     def clumps(self) -> ClumpResult | None:
         if self.clump_search is None:
             return None

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from starfold_gpu.errors import InputError
 from starfold_gpu.results import catalogue, levels, summary
 from starfold_gpu.results.clumps.summary import outcome
+from starfold_gpu.results.explaining.table import explanation
 from starfold_gpu.results.record import Record
 
 
@@ -93,14 +95,27 @@ class Result(Record):
     kept_rows : ndarray of int
         The input rows that were used.
     left_out : ndarray of int
-        For each input row: 0 if kept, 1 for a missing value, 2 for a placeholder, 3 for a missing
-        error and 4 if held out.
+        For each input row: 0 if kept, 1 for a missing or undefined value, 2 for a placeholder, 3
+        for a missing error and 4 if held out.
+    undefined : Undefined or None
+        If an expression has no value in some rows: the ``causes``, and each input row's in
+        ``by_row``.
     table : ndarray of float
         The kept rows of the fitted columns, before scaling.
     columns, column_units : tuple of str or None
         The names and physical units of those columns, if the table has them.
     column_names, unit_names : tuple of str
         The same, with "x0", "x1", ... and "" in place of those that it lacks.
+    expressions : tuple of str
+        Those of the columns that were computed.
+    carried : dict of str to masked array
+        By name, the kept rows of each carried column.
+    carried_columns : tuple of CarriedColumn
+        The same as they are stored: by input row, each with its ``unit`` and any ``period``.
+    panels : tuple of (str, str)
+        The x and y of the panels that were asked for with `plot`.
+    effects : Effects
+        What `explain` lists, as arrays of groups by columns.
     reading : ColumnEncoding
         The columns' placeholders and periods, by which new rows are read alike.
     ids : Identifiers or None
@@ -140,8 +155,8 @@ class Result(Record):
         astropy.table.Table
             Any identifiers, then ``row``, ``group``, ``strength``, ``support``, ``unresolved``,
             ``significant`` and ``part`` (for a consensus), ``map_x``, ``map_y``, the three
-            columns of `ClumpResult.members` (if the run has `clumps`) and ``left_out``. A row that
-            was left out is masked, and the last column says why.
+            columns of `ClumpResult.members` (if the run has `clumps`), ``left_out`` and any carried
+            columns. A row that was left out is masked, and ``left_out`` says why.
 
         Examples
         --------
@@ -159,7 +174,8 @@ class Result(Record):
         astropy.table.Table
             ``group``, ``size``, ``p_value`` and ``significant`` (for a consensus), ``recurrence``,
             and each fitted column's median. The last two come with their 5th and 95th percentiles
-            over the refits.
+            over the refits. Each column's ``_spread`` is that of `explain`, and carried columns
+            have a median and a spread too.
 
         Examples
         --------
@@ -168,6 +184,55 @@ class Result(Record):
         [50, 50, 50]
         """
         return catalogue.groups(self)
+
+    def explain(self, group: int | None = None, *, clump: int | None = None) -> Any:
+        """Rank the columns by how well each one alone tells a group from the other rows.
+
+        Parameters
+        ----------
+        group : int, optional
+            The group, from 0.
+        clump : int, optional
+            In its place, one of the `clumps`.
+
+        Returns
+        -------
+        astropy.table.Table
+            A row for each fitted column, and each carried one that holds numbers:
+
+            - ``column``, its ``unit``, and its ``role``, "fitted" or "carried".
+            - ``effect_size``, from 0 to 1: the most by which one range of the column can hold a
+              larger share of the group than of the others, or the reverse (Kuiper's statistic).
+            - ``direction``: "high", "low", "tight" (in the others' midst), "wide", or for an angle
+              "near" its median.
+            - ``shift``, the difference of the medians over the root mean square of the spreads.
+            - ``median``, ``spread``, ``median_outside`` and ``spread_outside``. A spread is the
+              interquartile range over 1.349, which is sigma for a Gaussian.
+            - ``rows``, the group's independent rows that have a value.
+            - For a carried column, ``p_value``: how often chance gives such an effect, in any group
+              and carried column. And ``follows``: a fitted column that may account for the effect,
+              which is then no independent evidence.
+
+            Its ``meta["PHRASE"]`` puts it in a few words.
+
+        Raises
+        ------
+        ValueError
+            If there is no such group or clump, or the run does not store its table.
+
+        Examples
+        --------
+        >>> best = result.explain(0)[0]
+        >>> float(best["effect_size"]), str(best["role"])
+        (1.0, 'fitted')
+        """
+        if (group is None) == (clump is None):
+            raise InputError("give one of group and clump")
+        if clump is None:
+            return explanation(self.effects, "group", group)
+        if self.clumps is None:
+            raise InputError("this run made no search for clumps")
+        return self.clumps.explain(clump)
 
     def at_level(self, k: int) -> Self:
         """Join the parts into another number of groups. It makes no new layout.

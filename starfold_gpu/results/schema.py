@@ -20,10 +20,12 @@ from starfold_gpu.method.validation.confirmation import Confirmation
 from starfold_gpu.method.validation.evaluation import Evaluation
 from starfold_gpu.method.validation.truth import LabelComparison
 from starfold_gpu.results.clumps.result import ClumpResult
-from starfold_gpu.results.codecs import Array, Fields, Many, Nullable, Optional, Value
+from starfold_gpu.results.codecs import Array, Fields, Many, Nullable, Numbered, Optional, Value
 from starfold_gpu.results.result import Result
 from starfold_gpu.results.source import Identifiers, Source
-from starfold_gpu.tables.encoding import ColumnEncoding
+from starfold_gpu.tables.carried import CarriedColumn
+from starfold_gpu.tables.encoding import ColumnEncoding, SourceColumn
+from starfold_gpu.tables.kept import Undefined
 
 INT, FLOAT, BOOL, TEXT, MAPPING = map(Value, (int, float, bool, str, dict))
 INTS, FLOATS, TEXTS = map(Many, (INT, FLOAT, TEXT))
@@ -197,9 +199,16 @@ CONFIRMATION = Fields(
     default_gaps=FLOATS,
     n_fits=INT,
 )
+SOURCE_COLUMN = Fields(SourceColumn, name=TEXT, unit=TEXT, missing=FLOATS)
 ENCODING = Fields(
-    ColumnEncoding, missing=Many(FLOATS), periods=Many(Nullable(FLOAT)), cuts=FLOATS, origins=FLOATS
+    ColumnEncoding,
+    missing=Many(FLOATS),
+    periods=Many(Nullable(FLOAT)),
+    cuts=FLOATS,
+    origins=FLOATS,
+    sources=Optional(Many(Many(SOURCE_COLUMN))),
 )
+UNDEFINED = Fields(Undefined, causes=TEXTS, by_row=Array("undefined", np.int32, "input_row"))
 IDENTIFIERS = Fields(
     Identifiers,
     column=TEXT,
@@ -221,6 +230,18 @@ EVALUATION = Fields(
     column_p_values=FLOATS,
     distance_p_value=FLOAT,
 )
+
+
+def _carried(number: int) -> Fields:
+    return Fields(
+        CarriedColumn,
+        name=TEXT,
+        values=Array(f"carried_{number}_values", None, "input_row"),
+        missing=Array(f"carried_{number}_missing", np.bool_, "input_row"),
+        unit=TEXT,
+        period=FLOAT,
+        shares_with=TEXT,
+    )
 
 
 def _comparison(name: str) -> Fields:
@@ -269,6 +290,9 @@ SOURCE = Fields(
     ids=Optional(IDENTIFIERS),
     representatives=Optional(Array("representatives", np.intp, "row")),
     n_repeats=Optional(INT),
+    undefined=Optional(UNDEFINED),
+    carried_columns=Optional(Numbered(_carried)),
+    panels=Optional(Many(TEXTS)),
 )
 CLUMPS = Fields(
     Clumps,

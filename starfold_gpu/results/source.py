@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.method.units import Units
+from starfold_gpu.tables.carried import CarriedColumn, Panels
 from starfold_gpu.tables.encoding import ColumnEncoding
+from starfold_gpu.tables.kept import Undefined
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Source:
 
     kept_rows: np.ndarray
     provenance: dict[str, Any]
-    # The rest is None in a run that the CPU Starfold saved.
+    # The rest is None or empty in a run that the CPU Starfold saved.
     table: np.ndarray | None = None
     columns: tuple[str, ...] | None = None
     column_units: tuple[str, ...] | None = None
@@ -33,6 +35,18 @@ class Source:
     ids: Identifiers | None = None
     representatives: np.ndarray | None = None
     n_repeats: int | None = None
+    undefined: Undefined | None = None
+    carried_columns: tuple[CarriedColumn, ...] = ()
+    panels: Panels = ()
+
+    @property
+    def carried(self) -> dict[str, np.ma.MaskedArray]:
+        return {own.name: own.masked[self.kept_rows] for own in self.carried_columns}
+
+    @property
+    def expressions(self) -> tuple[str, ...]:
+        sources = self.reading.sources if self.reading else None
+        return tuple(self.column_names[index] for index, own in enumerate(sources or ()) if own)
 
     @property
     def random_state(self) -> int:

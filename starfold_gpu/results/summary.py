@@ -7,11 +7,14 @@ import numpy as np
 from starfold_gpu.method.validation.evaluation import Evaluation
 from starfold_gpu.results.clumps import summary as of_clumps
 from starfold_gpu.results.clumps.record import ClumpRecord
+from starfold_gpu.results.explaining.phrases import defining_rows, evidence_notes
 from starfold_gpu.results.record import Record
 from starfold_gpu.results.verdict import FAMILY_WORDS, SUPPORTED, deciding_copies
 from starfold_gpu.results.words import (
+    EXPLAINED,
     LISTED,
     Figure,
+    Rows,
     aligned,
     class_rows,
     figure_lines,
@@ -199,6 +202,8 @@ def notes(result: Record) -> list[str]:
             f"{FAMILY_WORDS[str(first.family)]} kept much of the table's clearest split. Against "
             f"those the fresh gap was {first.gap_selected:.2f}."
         )
+    if result.carried_columns:
+        found += evidence_notes(result.effects, "group", largest_groups(result, EXPLAINED))
     found += _answer_notes(result)
     if test and test.shifted:
         where = (
@@ -256,6 +261,12 @@ def _group_lines(result: Record) -> list[str]:
     return lines
 
 
+def _defining_rows(result: Record) -> Rows:
+    if result.n_groups < (2 if result.hierarchy else 1):
+        return []
+    return defining_rows(result.effects, "group", largest_groups(result, LISTED))
+
+
 def verdict_line(result: Record) -> str:
     return f"Verdict{' on the groups' if result.clumps else ''}: {result.verdict}"
 
@@ -269,6 +280,7 @@ def _group_sections(result: Record) -> list[list[str]]:
     return [
         figure_lines(figures(result)),
         _group_lines(result),
+        aligned(_defining_rows(result)),
         aligned(class_rows(result.truth)),
         [wrapped(f"- {note}") for note in notes(result)],
     ]
@@ -331,6 +343,7 @@ def summary(result: Record | ClumpRecord) -> str:
 def notebook_view(result: Record) -> str:
     verdict = f"<b>{verdict_line(result)}.</b> {html.escape(result.verdict_reason)}"
     groups = f"<p>{verdict}<br>{headline(result)}</p>{html_table(figures(result))}"
+    groups += html_table(rows) if (rows := _defining_rows(result)) else ""
     clumps = of_clumps.html_view(result.clumps) if result.clumps else ""
     found = f"{clumps}<p>{ANOTHER_QUESTION}</p>{groups}" if clumps_lead(result) else groups + clumps
     return found + html_list(notes(result))

@@ -11,6 +11,7 @@ from starfold_gpu.method.validation.truth import LabelComparison
 from starfold_gpu.results.source import Source
 
 LISTED = 15  # groups, clumps or classes
+EXPLAINED = 5  # groups or clumps whose carried columns get a note
 WIDTH = 96
 
 Rows = list[Sequence[str]]  # of a table, with the heading first
@@ -57,8 +58,11 @@ def html_list(items: Iterable[str]) -> str:
 
 def row_notes(result: Source) -> list[str]:
     provenance, notes = result.provenance, []
-    if dropped := provenance["n_input_rows"] - provenance["n_kept_rows"]:
+    undefined = result.undefined.counts() if result.undefined else {}
+    if dropped := provenance["n_input_rows"] - provenance["n_kept_rows"] - sum(undefined.values()):
         notes.append(f"{dropped:,} incomplete rows were left out.")
+    for cause, count in undefined.items():
+        notes.append(f"{count:,} {'row was' if count == 1 else 'rows were'} left out, as {cause}.")
     if held := provenance.get("n_held_out_rows"):
         notes.append(f"{held:,} rows were held out for a test.")
     if result.n_repeats:

@@ -1,7 +1,7 @@
 """How a table's values are to be understood. It is saved, so that new rows are read alike."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +12,18 @@ from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.tables import periodic as angles
 from starfold_gpu.tables.names import find_column
 from starfold_gpu.tables.numeric import name_column
-from starfold_gpu.tables.placeholders import find_placeholder, matches
+from starfold_gpu.tables.placeholders import blank, find_placeholder
 
 Names = Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class SourceColumn:
+    """A column of the table that an expression uses."""
+
+    name: str
+    unit: str
+    missing: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -25,11 +34,16 @@ class ColumnEncoding:
     periods: tuple[float | None, ...]
     cuts: tuple[float, ...]  # where the fitted turn starts
     origins: tuple[float, ...]  # and where the table's own does
+    sources: tuple[tuple[SourceColumn, ...], ...] | None = None  # if any column is an expression
+
+    def of(self, places: Sequence[int]) -> "ColumnEncoding":
+        fields: Any = (self.missing, self.periods, self.cuts, self.origins)
+        missing, periods, cuts, origins = (tuple(own[i] for i in places) for own in fields)
+        return ColumnEncoding(missing, periods, cuts, origins)
 
     def blank(self, matrix: np.ndarray) -> None:
         for column, values in zip(matrix.T, self.missing, strict=True):
-            for value in values:
-                column[matches(column, value)] = np.nan
+            blank(column, values)
 
     def cut_for(self, matrix: np.ndarray) -> "ColumnEncoding":
         columns = list(zip(matrix.T, self.periods, strict=True))
@@ -64,9 +78,15 @@ def _codes(given: Any) -> tuple[float, ...]:
     return tuple(checks.real("missing", value, -np.inf) for value in values)
 
 
-def declare(missing: Any, periodic: Any, names: Names, count: int) -> ColumnEncoding:
-    """`missing` is some values, or a mapping from columns to them; `periodic` maps to periods."""
-    codes = [() if missing is None or isinstance(missing, Mapping) else _codes(missing)] * count
+def declare(
+    missing: Any, periodic: Any, names: Names, count: int, computed: Collection[int] = ()
+) -> ColumnEncoding:
+    """`missing` is some values, or a mapping from columns to them; `periodic` maps to periods.
+
+    Values for all columns spare the `computed` ones: `g-r` may be 0 where 0 is a placeholder.
+    """
+    common = () if missing is None or isinstance(missing, Mapping) else _codes(missing)
+    codes = [() if index in computed else common for index in range(count)]
     for key, values in missing.items() if isinstance(missing, Mapping) else ():
         codes[position(key, names, count, "missing")] += _codes(values)
     if not isinstance(periodic, Mapping | None):

@@ -19,7 +19,7 @@ from starfold_gpu.tables.numeric import as_floats, as_matrix, name_column
 _ERROR_MARK = re.compile(r"^(e|err|sig|sigma)_|_?(err|error)$|_(sigma|unc)$", re.IGNORECASE)
 
 
-def _parse_unit(text: str) -> Any:
+def parse_unit(text: str) -> Any:
     """The error of a logarithm, as of mag(AB) or [cm/s2], is in plain mag or dex."""
     from astropy.units import Unit
 
@@ -35,7 +35,7 @@ def _conversion(error_unit: str, unit: str, column: str) -> float:
     if not error_unit or not unit or error_unit == unit:
         return 1.0
     try:
-        return float(_parse_unit(error_unit).to(_parse_unit(unit)))
+        return float(parse_unit(error_unit).to(parse_unit(unit)))
     except ValueError as error:
         raise InputError(
             f"{column} is in {unit} and its error in {error_unit}, which cannot be converted to "

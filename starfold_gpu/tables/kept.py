@@ -9,13 +9,14 @@ from typing import Any, TypedDict
 import numpy as np
 
 import starfold_gpu.checks as checks
-from starfold_gpu.errors import InputError, InputTypeError
+from starfold_gpu.errors import InputError
 from starfold_gpu.method.config import MIN_ROWS
 from starfold_gpu.tables import covariances
+from starfold_gpu.tables.carried import CarriedColumn, Carrying, Panels
+from starfold_gpu.tables.columns import choose_columns
 from starfold_gpu.tables.encoding import (
     ColumnEncoding,
     Names,
-    declare,
     refuse_placeholders,
     refuse_undeclared_angles,
 )
@@ -23,17 +24,21 @@ from starfold_gpu.tables.errors import check_errors, given_errors, named_errors
 from starfold_gpu.tables.frames import Frame, as_frame, check_size
 from starfold_gpu.tables.holdout import DEFAULT_SHARE, hold_out
 from starfold_gpu.tables.labels import number_units, pick_column, refuse_identifiers
-from starfold_gpu.tables.names import find_column, find_columns
-from starfold_gpu.tables.numeric import as_floats, as_matrix, name_column
+from starfold_gpu.tables.numeric import as_floats, name_column
+from starfold_gpu.tables.propagation import Measured, measured_columns, propagate, slopes_of
+from starfold_gpu.tables.selection import Selection, Values, sources_of
 
 MIN_COLUMNS = 2
+
+# For each fitted column in turn, or by the name of the column that it is the error of.
+Errors = Sequence[str | float | None] | Mapping[Any, str | float | None]
 
 
 class TableOptions(TypedDict, total=False):
     """How to read a table; `recover` describes each."""
 
     columns: Sequence[str] | None
-    errors: Sequence[str | float | None] | None
+    errors: Errors | None
     units: Any
     missing: float | Sequence[float] | Mapping[Any, Any] | None
     periodic: Mapping[Any, float] | None
@@ -46,6 +51,18 @@ class LeftOut(IntEnum):
     PLACEHOLDER = 2
     MISSING_ERROR = 3
     HELD_OUT = 4
+
+
+@dataclass(frozen=True)
+class Undefined:
+    """The rows that lack a value because an expression has none there."""
+
+    causes: tuple[str, ...]
+    by_row: np.ndarray  # for each input row its cause, or -1
+
+    def counts(self) -> dict[str, int]:
+        counts = np.bincount(self.by_row[self.by_row >= 0], minlength=len(self.causes))
+        return dict(zip(self.causes, counts.tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -66,31 +83,14 @@ class KeptTable(Part):
     left_out: np.ndarray  # by input row
     held_out: Part | None
     resident: Any  # the input on a GPU, if the kept rows are its own
+    undefined: Undefined | None
+    carried: tuple[CarriedColumn, ...]
+    panels: Panels
 
 
-def choose_columns(frame: Frame, columns: Any, other_uses: Sequence[Any] = ()) -> list[int]:
-    """By default, all but those that have another use. Those can never be fitted."""
-    if frame.names is None:
-        if columns is not None:
-            raise InputError(
-                "columns= picks by name, and this table has no names: index it instead"
-            )
-        return list(range(frame.shape[1]))
-    used = {find_column(name, frame.names) for name in other_uses if isinstance(name, str)}
-    if columns is None:
-        return [index for index in range(frame.shape[1]) if index not in used]
-    if isinstance(columns, str) or not all(isinstance(name, str) for name in columns):
-        raise InputTypeError(f"columns must be a list of names, not {columns!r}")
-    check_size(frame.shape[0], len(columns))
-    chosen = find_columns(list(columns), frame.names)
-    for index in used.intersection(chosen):
-        raise InputError(
-            f"column {frame.names[index]!r} cannot both be fitted and have another use"
-        )
-    return chosen
-
-
-def _too_few_rows(matrix: np.ndarray, left_out: np.ndarray, names: Names) -> InputError:
+def _too_few_rows(
+    matrix: np.ndarray, left_out: np.ndarray, names: Names, undefined: Undefined | None
+) -> InputError:
     message = f"at least {MIN_ROWS} rows are needed, and the table has {len(matrix)}"
     if left_out.any():
         message += f", of which {(left_out == LeftOut.KEPT).sum()} can be used"
@@ -99,19 +99,29 @@ def _too_few_rows(matrix: np.ndarray, left_out: np.ndarray, names: Names) -> Inp
         message += f": {name_column(names, int(gaps.argmax()))} is missing or not finite in {count}"
     elif left_out.any():
         message += ": the others are held out, or lack an error"
-    return InputError(message)
+    return InputError("; ".join([message, *(undefined.causes if undefined else ())]))
 
 
-def _blank(matrix: np.ndarray, errors: Sequence[np.ndarray], reading: ColumnEncoding) -> np.ndarray:
-    """Turn placeholders into NaN, and say what each row lacks. Of several reasons, the first."""
-    left_out = np.where(
-        np.isfinite(matrix).all(axis=1), LeftOut.KEPT, LeftOut.MISSING_VALUE
-    ).astype(np.int8)
+def _mark(left_out: np.ndarray, values: np.ndarray, reason: LeftOut) -> None:
+    """Give that reason to the rows that lack a value, unless they have one already."""
+    lacking = ~np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
+    left_out[(left_out == LeftOut.KEPT) & lacking] = reason
+
+
+def _blank(left_out: np.ndarray, matrix: np.ndarray, reading: ColumnEncoding) -> None:
+    _mark(left_out, matrix, LeftOut.MISSING_VALUE)
     reading.blank(matrix)
-    for arrays, reason in (([matrix], LeftOut.PLACEHOLDER), (errors, LeftOut.MISSING_ERROR)):
-        for values in arrays:
-            left_out[(left_out == LeftOut.KEPT) & ~np.isfinite(values).all(axis=1)] = reason
-    return left_out
+    _mark(left_out, matrix, LeftOut.PLACEHOLDER)
+
+
+def _undefined(values: Values, left_out: np.ndarray) -> Undefined | None:
+    causes, by_row = list[str](), np.full(len(left_out), -1, np.int32)
+    for term in values.terms.values():
+        for cause, rows in term.faults.items():
+            if (own := rows & (left_out == LeftOut.KEPT)).any():
+                left_out[own], by_row[own] = LeftOut.MISSING_VALUE, len(causes)
+                causes.append(cause)
+    return Undefined(tuple(causes), by_row) if causes else None
 
 
 def _held_rows(
@@ -126,23 +136,74 @@ def _held_rows(
     )
 
 
-def _kept_errors(
+def _checked_errors(
     errors: np.ndarray,
     correlations: covariances.Correlations,
     kept: np.ndarray,
     names: Names,
     title: str,
 ) -> np.ndarray:
-    """From deviations or covariances by input row."""
+    """Deviations or covariances by input row, with any correlations put in."""
     if errors.ndim == 2:
         check_errors(errors[kept], np.flatnonzero(kept), names, title)
         if not correlations:
-            return errors[kept]
+            return errors
         errors = covariances.with_correlations(errors, correlations)
     elif correlations:
         raise InputError("X_err holds covariances, so it takes no correlations")
     covariances.check_covariances(errors, kept)
-    return errors[kept]
+    return errors
+
+
+class _NamedErrors:
+    """What `errors` and `correlations` give, by input row."""
+
+    def __init__(
+        self, selection: Selection, measured: Measured, correlations: Any, values: Values
+    ) -> None:
+        frame, columns = selection.frame, measured.columns
+        encoding, self.names = selection.encoding(columns), selection.names(columns)
+        self.deviations = self.propagated = None
+        if measured.errors is not None:
+            fitted = dict(zip(selection.fitted, values.units, strict=True))
+            units = [fitted.get(own, frame.unit(own.sources[0])) for own in columns]
+            self.deviations = named_errors(frame, measured.errors, encoding, self.names, units)
+        self.pairs = covariances.read_correlations(frame, correlations or {}, encoding, self.names)
+        if self.deviations is not None and list(columns) != list(selection.fitted):
+            slopes = slopes_of(selection.fitted, measured, values.terms)
+            self.propagated = propagate(self.deviations, self.pairs, slopes)
+
+    def mark_missing(self, left_out: np.ndarray) -> None:
+        for own in (*self.pairs.values(), self.deviations, self.propagated):
+            if own is not None:
+                _mark(left_out, own, LeftOut.MISSING_ERROR)
+
+    def of_rows(self, kept: np.ndarray) -> np.ndarray | None:
+        if self.deviations is None:
+            return None
+        errors = _checked_errors(self.deviations, self.pairs, kept, self.names, "the error")
+        return (errors if self.propagated is None else self.propagated)[kept]
+
+
+def _select(
+    frame: Frame, columns: Any, other_uses: Sequence[Any], carrying: Carrying, **declared: Any
+) -> Selection:
+    fitted = choose_columns(frame, columns, other_uses)
+    if columns is None:
+        fitted = [column for column in fitted if column not in carrying.listed]
+    if len(fitted) < MIN_COLUMNS:
+        raise InputError(f"at least {MIN_COLUMNS} columns are needed, not {len(fitted)}")
+    check_size(frame.shape[0], len(fitted))
+    if columns is None:
+        refuse_identifiers(frame, [column.sources[0] for column in fitted])
+    carried = carrying.columns(fitted)
+    return Selection(carrying.frame, fitted, carried, **declared, unnamed=frame.names is None)
+
+
+def _error_sources(errors: Any, correlations: Any) -> list[Any]:
+    given = errors.values() if isinstance(errors, Mapping) else errors
+    listed = [] if given is None or isinstance(given, str | numbers.Real) else [*given]
+    return listed + covariances.correlation_sources(correlations)
 
 
 def keep_rows(
@@ -160,26 +221,28 @@ def keep_rows(
     holdout_by: Any = None,
     seed: int = 0,
     not_fitted: Sequence[Any] = (),
+    carry: Any = None,
+    plot: Any = None,
 ) -> KeptTable:
-    frame = as_frame(data)
-    error_names = [] if errors is None or isinstance(errors, str | numbers.Real) else [*errors]
-    error_names += covariances.correlation_sources(correlations)
+    frame, error_names = as_frame(data), _error_sources(errors, correlations)
     if correlations and errors is None and x_err is None:
         raise InputError("correlations need the columns' errors too: give errors= (--errors)")
     other_uses = [*error_names, units, *not_fitted, holdout_by if columns is None else None]
-    chosen = choose_columns(frame, columns, other_uses)
-    if len(chosen) < MIN_COLUMNS:
-        raise InputError(f"at least {MIN_COLUMNS} columns are needed, not {len(chosen)}")
-    check_size(frame.shape[0], len(chosen))
-    if columns is None:
-        refuse_identifiers(frame, chosen)
-    column_units = tuple(map(frame.unit, chosen))
-    names = None if frame.names is None else [frame.names[index].strip() for index in chosen]
-    matrix, reading = as_matrix(frame, chosen), declare(missing, periodic, names, len(chosen))
-    measured = None if errors is None else named_errors(frame, errors, reading, names, column_units)
-    pairs = covariances.read_correlations(frame, correlations or {}, reading, names)
-    named = [own[:, None] for own in pairs.values()] + ([] if measured is None else [measured])
-    left_out = _blank(matrix, named, reading)
+    carrying = Carrying.of(frame, carry, plot)
+    selection = _select(frame, columns, other_uses, carrying, missing=missing, periodic=periodic)
+    fitted, measured = selection.fitted, measured_columns(selection, errors)
+    values = selection.values(fitted, measured.places if isinstance(errors, Mapping) else ())
+    matrix, names, reading = values.matrix, selection.names(fitted), selection.reading
+    named = _NamedErrors(selection, measured, correlations, values)
+
+    # Placeholders are looked for before any arithmetic, which would disguise them.
+    left_out, sources = np.zeros(len(matrix), np.int8), sources_of(frame, fitted)
+    raw = selection.values(sources).matrix if values.terms else matrix
+    _blank(left_out, raw, selection.encoding(sources))
+    undefined = _undefined(values, left_out)
+    if values.terms:
+        _blank(left_out, matrix, reading)
+    named.mark_missing(left_out)
     complete = left_out == LeftOut.KEPT
     unit_ids = None if units is None else number_units(frame, units, complete)
     holds_out = holdout is not None or holdout_by is not None
@@ -188,7 +251,7 @@ def keep_rows(
             LeftOut.HELD_OUT
         )
     if len(rows := np.flatnonzero(left_out == LeftOut.KEPT)) < MIN_ROWS:
-        raise _too_few_rows(matrix, left_out, names)
+        raise _too_few_rows(matrix, left_out, names, undefined)
 
     def part(own: np.ndarray) -> Part:
         values = matrix if len(own) == len(matrix) else matrix[own]
@@ -198,25 +261,32 @@ def keep_rows(
     if (kept.matrix == kept.matrix[0]).all():
         raise InputError("every column is constant, so all the rows are the same")
     if not checks.boolean("keep_placeholders", keep_placeholders):
-        refuse_placeholders(kept.matrix, names)
+        refuse_placeholders(raw[rows] if values.terms else kept.matrix, selection.names(sources))
     refuse_undeclared_angles(kept.matrix, reading, names)
     reading = reading.cut_for(kept.matrix)
     reading.unwrap(kept.matrix)
     reading.unwrap(held.matrix)
-    if covariances.holds_matrices(x_err):
-        measured = covariances.given_covariances(x_err, *matrix.shape)
-    elif x_err is not None:
-        measured = given_errors(x_err, len(matrix), names, column_units)
-    if measured is not None:
-        title = "the error" if x_err is None else "X_err"
-        measured = _kept_errors(measured, pairs, left_out == LeftOut.KEPT, names, title)
+    is_kept = left_out == LeftOut.KEPT
+    kept_errors = named.of_rows(is_kept)
+    if x_err is not None:
+        given = (
+            covariances.given_covariances(x_err, *matrix.shape)
+            if covariances.holds_matrices(x_err)
+            else given_errors(x_err, len(matrix), names, values.units)
+        )
+        kept_errors = _checked_errors(given, named.pairs, is_kept, names, "X_err")[is_kept]
+    carried, panels = carrying.read(selection, rows, keep_placeholders=keep_placeholders)
+    whole = not any(reading.periods) and len(fitted) == frame.shape[1]
     return KeptTable(
         **vars(kept),
         names=names,
-        column_units=column_units,
+        column_units=values.units,
         reading=reading,
-        errors=measured,
+        errors=kept_errors,
         left_out=left_out,
         held_out=held if holds_out else None,
-        resident=None if any(reading.periods) else frame.resident,
+        resident=frame.resident if whole else None,
+        undefined=undefined,
+        carried=carried,
+        panels=panels,
     )

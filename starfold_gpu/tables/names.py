@@ -9,6 +9,7 @@ from typing import TypeVar
 from starfold_gpu.errors import InputError
 
 LISTED = 30
+QUOTED = 100  # characters of a name that is not found
 Found = TypeVar("Found")
 
 
@@ -16,7 +17,8 @@ def plain(name: str) -> str:
     return name.strip().casefold()
 
 
-def _no_such_column(wanted: str, names: Sequence[str]) -> InputError:
+def no_such_column(wanted: str, names: Sequence[str]) -> InputError:
+    wanted = wanted if len(wanted) <= QUOTED else f"{wanted[:QUOTED]}..."
     close = difflib.get_close_matches(plain(wanted), list(map(plain, names)))
     near = [name for name in names if plain(name) in close]
     hint = "The nearest names are" if near else "Its columns are"
@@ -33,7 +35,7 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     for name in wanted:
         matches = [i for i in alike[plain(name)] if names[i].strip() == name] or alike[plain(name)]
         if not matches:
-            raise _no_such_column(name, names)
+            raise no_such_column(name, names)
         if len(matches) > 1:
             raise InputError(f"{len(matches)} columns match {name!r}: rename all but one")
         if matches[0] in found:
@@ -46,16 +48,23 @@ def find_column(wanted: str, names: Sequence[str]) -> int:
     return find_columns([wanted], names)[0]
 
 
-def _numbered(names: Sequence[str]) -> list[str]:
+def as_spelled(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
+    """In the table's own letter case, where that is not in doubt."""
+    counts = Counter(map(plain, names))
+    only = {plain(name): name.strip() for name in names if counts[plain(name)] == 1}
+    return [only.get(plain(name), name) for name in wanted]
+
+
+def numbered(names: Sequence[str]) -> list[str]:
     """With `_1`, `_2` and so on after each name that is repeated."""
-    counts, taken, numbered = Counter(names), set(names), []
+    counts, taken, distinct = Counter(names), set(names), []
     for name in names:
         if counts[name] > 1:
             options = (f"{name}_{number}" for number in itertools.count(1))
             name = next(option for option in options if option not in taken)
             taken.add(name)
-        numbered.append(name)
-    return numbered
+        distinct.append(name)
+    return distinct
 
 
 def select_columns(wanted: Sequence[str] | None, names: Sequence[str]) -> dict[str, int]:
@@ -63,17 +72,17 @@ def select_columns(wanted: Sequence[str] | None, names: Sequence[str]) -> dict[s
 
     Among all, the first of a repeated name keeps it. Asked for, that name alone is ambiguous.
     """
-    numbered = _numbered(names)
+    distinct = numbered(names)
     if wanted is None:
         first = {name: index for index, name in reversed(list(enumerate(names)))}
-        return {n if first[n] == i else numbered[i]: i for i, n in enumerate(names)}
-    renamed = [(name, own) for name, own in zip(names, numbered, strict=True) if name != own]
+        return {n if first[n] == i else distinct[i]: i for i, n in enumerate(names)}
+    renamed = [(name, own) for name, own in zip(names, distinct, strict=True) if name != own]
     for asked in wanted:
         choices = [own for name, own in renamed if plain(name) == plain(asked)]
-        if choices and asked not in numbered:
+        if choices and asked not in distinct:
             listed = " or ".join(map(repr, choices))
             raise InputError(f"{len(choices)} columns match {asked!r}: ask for {listed}")
-    return {numbered[index]: index for index in find_columns(wanted, numbered)}
+    return {distinct[index]: index for index in find_columns(wanted, distinct)}
 
 
 def pick_table(tables: Sequence[tuple[str | None, Found]], choice: str | int | None) -> Found:

@@ -21,7 +21,7 @@ def name_column(names: Sequence[str] | None, index: int) -> str:
     return f"column {index}" if names is None else f"column {names[index]!r}"
 
 
-def _is_real(value: Any) -> bool:
+def is_real(value: Any) -> bool:
     return isinstance(value, numbers.Real | decimal.Decimal | np.bool_)
 
 
@@ -46,7 +46,7 @@ def as_floats(column: np.ma.MaskedArray, title: str) -> np.ndarray:
         )
     if column.dtype.kind == "O":
         missing = np.ma.getmaskarray(column) | np.array([v is None for v in column.data], bool)
-        for value in itertools.filterfalse(_is_real, column.data[~missing]):
+        for value in itertools.filterfalse(is_real, column.data[~missing]):
             if isinstance(value, str):
                 raise _text_error(np.ma.array(column.data, mask=missing), title)
             kind = "vectors" if np.ndim(value) else type(value).__name__

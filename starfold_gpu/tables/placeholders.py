@@ -1,6 +1,7 @@
 """Values such as -9999 that stand for "not measured". Left in, they make a perfect group."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,6 +14,11 @@ CLOSE = 3e-7  # 99.99 is not quite that after a file has held it in float32
 
 def matches(column: np.ndarray, value: float) -> np.ndarray:
     return np.abs(column / 2 - value / 2) <= CLOSE / 2 * abs(value)
+
+
+def blank(column: np.ndarray, values: Iterable[float]) -> None:
+    for value in values:
+        column[matches(column, value)] = np.nan
 
 
 def _is_a_pile(matrix: np.ndarray, index: int, value: float) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from starfold_gpu.results.clumps import catalogue, summary
 from starfold_gpu.results.clumps.record import ClumpRecord
+from starfold_gpu.results.explaining.table import explanation
 from starfold_gpu.results.words import html_list, row_notes
 
 
@@ -46,10 +47,14 @@ class ClumpResult(ClumpRecord):
         Why a run of `recover` made no search.
     truth : LabelComparison or None
         The clumps against known classes, if those were given.
-    n_input_rows, kept_rows, left_out, ids : as in `Result`
+    n_input_rows, kept_rows, left_out, undefined, ids : as in `Result`
         The input's rows, and which of them were used.
-    table, columns, column_units, column_names, unit_names, reading : as in `Result`
+    table, columns, column_units, column_names, unit_names, expressions, reading : as in `Result`
         The searched columns, and how they were read.
+    carried, carried_columns, panels : as in `Result`
+        The columns that the search did not see, and the panels that were asked for.
+    effects : Effects
+        What `explain` lists, as arrays of clumps by columns.
     representatives, n_repeats, units : as in `Result`
         The rows that are not independent. They take the values of the one that was searched.
     random_state, provenance : as in `Result`
@@ -74,8 +79,9 @@ class ClumpResult(ClumpRecord):
         Returns
         -------
         astropy.table.Table
-            Any identifiers, then ``row``, ``clump``, ``clump_probability``, ``likeliest_clump``
-            and ``left_out``. A row that was left out is masked, and the last column says why.
+            Any identifiers, then ``row``, ``clump``, ``clump_probability``, ``likeliest_clump``,
+            ``left_out`` and any carried columns. A row that was left out is masked, and
+            ``left_out`` says why.
 
         Examples
         --------
@@ -103,6 +109,27 @@ class ClumpResult(ClumpRecord):
         [0.5]
         """
         return catalogue.clumps(self)
+
+    def explain(self, clump: int) -> Any:
+        """Rank the columns by how well each one alone tells a clump from the other rows.
+
+        Parameters
+        ----------
+        clump : int
+            The clump, from 0.
+
+        Returns
+        -------
+        astropy.table.Table
+            As from `Result.explain`: each ``column`` with its ``effect_size``, the largest first.
+
+        Examples
+        --------
+        >>> best = found.explain(0)[0]
+        >>> bool(best["effect_size"] > 0.9), bool(best["spread"] < best["spread_outside"] / 20)
+        (True, True)
+        """
+        return explanation(self.effects, "clump", clump)
 
     def __repr__(self) -> str:
         return f"<ClumpResult: {summary.outcome(self)} among {len(self.labels):,} rows>"

@@ -3,8 +3,12 @@
 import html
 import math
 
+import numpy as np
+
 from starfold_gpu.results.clumps.record import ClumpRecord
+from starfold_gpu.results.explaining.phrases import defining_rows, evidence_notes
 from starfold_gpu.results.words import (
+    EXPLAINED,
     LISTED,
     Rows,
     aligned,
@@ -89,6 +93,8 @@ def uses_errors(found: ClumpRecord) -> bool:
 
 def notes(found: ClumpRecord) -> list[str]:
     said = []
+    if found.n_clumps and found.carried_columns:
+        said += evidence_notes(found.effects, "clump", np.arange(found.n_clumps)[:EXPLAINED])
     if found.n_clumps and not uses_errors(found):
         said.append("The clumps were given no errors, so their spreads include any that there are.")
     unnamed = found.truth and found.truth.background is None
@@ -106,7 +112,10 @@ def _tables(found: ClumpRecord) -> list[Rows]:
     rest = found.n_clumps - LISTED
     more = [(f"and {rest:,} more", *[""] * 5)] if rest > 0 else []
     classes = [class_rows(found.truth)] if found.truth else []
-    return [[*clump_rows(found), *more], first_clump_rows(found), *classes]
+    defining = defining_rows(found.effects, "clump", np.arange(found.n_clumps)[:LISTED])
+    return list(
+        filter(None, [[*clump_rows(found), *more], defining, first_clump_rows(found), *classes])
+    )
 
 
 def details(found: ClumpRecord) -> list[list[str]]:

@@ -6,12 +6,14 @@ from typing import Any, Literal
 
 from starfold_gpu.checks import integer
 from starfold_gpu.errors import InputError, InputTypeError
-from starfold_gpu.tables.names import select_columns
+from starfold_gpu.tables.columns import parse_expressions
+from starfold_gpu.tables.expressions import names_in
+from starfold_gpu.tables.names import as_spelled, numbered, select_columns
 
 
 @dataclass(frozen=True)
 class Request:
-    """The options of `read_table`, which describes them, and one of the command's."""
+    """The options of `read_table`, which describes them, and two of the command's."""
 
     columns: Sequence[str] | None = None
     table: str | int | None = None
@@ -19,6 +21,7 @@ class Request:
     separator: str | None = None
     header: int | Literal["auto"] | None = "auto"
     if_present: Sequence[str] = ()  # further columns, which the file need not have
+    expressions: Sequence[str] = ()  # those of the columns that may be expressions
 
     def __post_init__(self) -> None:
         for role, names in (("columns", self.columns), ("exact", self.exact)):
@@ -40,9 +43,14 @@ class Request:
         return self.separator is not None or self.header != "auto"
 
     def select(self, names: Sequence[str]) -> dict[str, int]:
-        present = [name for name in self.if_present if name in map(str.strip, names)]
-        wanted = None if self.columns is None else list(dict.fromkeys([*self.columns, *present]))
-        return select_columns(wanted, names)
+        if self.columns is None:
+            return select_columns(None, names)
+        wanted = [*self.columns, *(own for own in self.if_present if own in map(str.strip, names))]
+        if self.expressions:
+            known = list(dict.fromkeys([*names, *numbered(names)]))
+            parts = {k: names_in(v) for k, v in parse_expressions(self.expressions, known).items()}
+            wanted = as_spelled([name for own in wanted for name in parts.get(own, [own])], known)
+        return select_columns(list(dict.fromkeys(wanted)), names)
 
     def select_from(self, table: Any) -> Any:
         return table if self.columns is None else table[list(self.select(table.colnames))]
