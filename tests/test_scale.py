@@ -1,7 +1,9 @@
-"""What only large tables meet: approximate neighbours, and counts past 32 bits."""
+"""What only large tables meet: rotated and approximate neighbours, and counts past 32 bits."""
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
+from scipy.stats import ortho_group
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import scale
@@ -9,7 +11,8 @@ from sklearn.preprocessing import scale
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from bench.synthetic import survey
-from starfold_gpu.fitting.neighbours import nn_descent
+from starfold_gpu.fitting.neighbours import nn_descent, rotation
+from starfold_gpu.fitting.neighbours.rotation import rotate
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
 from starfold_gpu.method.scoring.agreement import compare
 from tests.helpers import QUICK, emulated_gpu, whole
@@ -19,6 +22,41 @@ from tests.probes import split_keys
 @pytest.fixture
 def approximate(monkeypatch):
     monkeypatch.setattr(nn_descent, "LARGE_AND_WIDE", [(100, 13)])
+    monkeypatch.setattr(nn_descent, "MANY_LEAVES", 0)
+
+
+@pytest.mark.parametrize(("columns", "rank"), [(9, 9), (12, 3), (40, 6)])
+def test_a_rotation_keeps_distances_and_brings_the_principal_axes_first(engine, columns, rank):
+    generator = np.random.default_rng(columns)
+    x = (generator.normal(size=(512, rank)) / 2 ** np.arange(rank)) @ ortho_group.rvs(
+        columns, random_state=0
+    )[:rank]
+    x, queries = x - x.mean(axis=0), generator.normal(size=(50, columns))
+    tables = [engine.upload(own[None], "f4") for own in (x, queries)]
+    rows, others = (engine.download(own)[0] for own in rotate(engine, tables))
+    np.testing.assert_allclose(cdist(rows, others), cdist(x, queries), rtol=2e-6)
+    variances = np.linalg.eigvalsh(np.cov(x.T, bias=True))[::-1]
+    np.testing.assert_allclose(rows.var(axis=0), variances, rtol=0.01, atol=1e-9)
+
+
+def test_a_table_with_a_far_value_is_not_rotated(cpu):
+    tables = np.array([scale(survey(100, 12).x)] * 2, "f4")
+    tables[1, 7, 3] = -1e6
+    (rotated,) = rotate(cpu, [tables])
+    assert np.array_equal(rotated[1], tables[1]) and not np.allclose(rotated[0], tables[0])
+
+
+def test_a_large_wide_table_of_few_directions_gets_exact_neighbours(cpu, monkeypatch):
+    monkeypatch.setattr(nn_descent, "LARGE_AND_WIDE", [(100, 13)])
+    monkeypatch.setattr(nn_descent, "MANY_LEAVES", 100)
+    monkeypatch.setattr(rotation, "FROM_ROWS", 100)
+    x, noise = survey(3000, 40).x, np.random.default_rng(0).normal(size=(3000, 14))
+    found, on_noise = (
+        prepare(cpu, whole(cpu, own), GraphSpec("standard", 16, 2)) for own in (x, noise)
+    )
+    assert found.recalls[0] == 1 > on_noise.recalls[0]
+    distances, _ = NearestNeighbors().fit(scale(x)).kneighbors(None, 15)
+    np.testing.assert_allclose(split_keys(found.graphs.outgoing[0])[0], distances**2, rtol=1e-5)
 
 
 @pytest.mark.parametrize("neighbours", [15, 60])

@@ -14,6 +14,7 @@ from starfold_gpu.fitting.fits import Cut, FitTask, run_fits
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.library_fits import list_neighbours
 from starfold_gpu.fitting.neighbours import nn_descent
+from starfold_gpu.fitting.neighbours.rotation import rotate
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec, PreparedSubsets, prepare
 from starfold_gpu.fitting.primitives.kdtree import build_trees
@@ -92,6 +93,10 @@ def scaling(engine: Engine) -> list[Any]:
     return [scale(engine, subsets, fit_scalers(engine, subsets, kind)) for kind in SCALINGS]
 
 
+def rotation(engine: Engine) -> list[Any]:
+    return rotate(engine, [engine.upload([X, X[::-1] ** 3], "f4")])
+
+
 def tree(engine: Engine) -> list[Any]:
     trees = build_trees(engine, engine.upload(X[None], "f4"))
     return [trees.rows, trees.points]
@@ -109,8 +114,9 @@ def approximate_neighbours(engine: Engine) -> list[Any]:
         nn_descent.Wanted(own, engine.empty((1, own.shape[1], 15), "i8"))
         for own in (points, engine.upload(X[None], "f4"))
     ]
-    nn_descent.descend(engine, build_trees(engine, points), wanted)
-    return [keys for _, keys in wanted]
+    trees = build_trees(engine, points)
+    nn_descent.descend(engine, trees, wanted)
+    return [*(keys for _, keys in wanted), nn_descent.leaves_per_search(engine, trees, wanted[0])]
 
 
 def start(engine: Engine) -> list[Any]:
@@ -185,9 +191,9 @@ def clumps(engine: Engine) -> list[Any]:
 CHECKS = {
     stage.__name__: stage
     for stage in (
-        *(launching, copies, scaling, tree, neighbours, approximate_neighbours, start),
-        *(fuzzy_weights, layout, spanning_tree, fits, scores, support, consensus, prediction),
-        *(extension, groups, clumps),
+        *(launching, copies, scaling, rotation, tree, neighbours, approximate_neighbours),
+        *(start, fuzzy_weights, layout, spanning_tree, fits, scores, support, consensus),
+        *(prediction, extension, groups, clumps),
     )
 }
 

@@ -15,7 +15,13 @@ from starfold_gpu.fitting.neighbours.graph import (
     empty_graphs,
     first_twin,
 )
-from starfold_gpu.fitting.neighbours.nn_descent import Wanted, descend, is_approximate
+from starfold_gpu.fitting.neighbours.nn_descent import (
+    Wanted,
+    descend,
+    is_descent_quicker,
+    is_large_and_wide,
+)
+from starfold_gpu.fitting.neighbours.rotation import is_worth_rotating, rotate
 from starfold_gpu.fitting.primitives.kdtree import build_trees
 from starfold_gpu.fitting.primitives.scaling import Subsets, fit_scalers, scale
 from starfold_gpu.fitting.umap.initialisation import START_K, find_starts, start_width
@@ -41,7 +47,7 @@ class GraphSpec:
 
     def working_bytes(self, rows: int, columns: int) -> int:
         sorting = 3 * 8 * max(self.k(rows), columns)
-        return rows * (sorting + 24 * columns + 16 * start_width(self.n_components) + 128)
+        return rows * (sorting + 28 * columns + 16 * start_width(self.n_components) + 128)
 
 
 @dataclass(frozen=True)
@@ -72,11 +78,14 @@ def find_neighbours(engine: Engine, wanted: list[Wanted]) -> tuple[float, Any]:
 
     Returns the recall, and the first rows in the order of their k-d tree.
     """
+    if rotated := is_worth_rotating(*wanted[0].points.shape[1:]):
+        tables, keys = zip(*wanted, strict=True)
+        wanted = list(map(Wanted, rotate(engine, tables), keys))
     trees = build_trees(engine, wanted[0].points)
-    if is_approximate(*wanted[0].points.shape[1:]) and (recall := descend(engine, trees, wanted)):
+    if is_descent_quicker(engine, trees, wanted[0]) and (recall := descend(engine, trees, wanted)):
         return recall, trees.rows
     for index, (points, keys) in enumerate(wanted):
-        find_nearest(engine, trees, points, keys, own=index == 0)
+        find_nearest(engine, trees, points, keys, own=index == 0, rotated=rotated)
     return 1.0, trees.rows
 
 
@@ -113,7 +122,7 @@ def prepare(
     def one_by_one(batch: Sequence[int]) -> list[tuple[np.ndarray, float]]:
         return [outcome for subset in batch for outcome in work([subset])]
 
-    each = one_by_one if is_approximate(rows, columns) else work  # a descent stops in its own time
+    each = one_by_one if is_large_and_wide(rows, columns) else work  # a descent takes one subset
     done = engine.in_batches(each, range(count), spec.working_bytes(rows, columns))
     twins, recalls = zip(*done, strict=True)
     return PreparedSubsets(

@@ -11,8 +11,11 @@ from starfold_gpu.engines.language import (
     I64,
     LANES,
     Array,
+    Lanes,
     any_lane,
+    count_lanes,
     device_function,
+    each_lane,
     f32,
     first_lane,
     fma,
@@ -32,25 +35,33 @@ from starfold_gpu.fitting.primitives.kdtree import (
     LEAF_BITS,
     Trees,
     advance,
-    box_distance,
-    distances_from,
+    box_distance_along,
+    coordinate_at,
     node_at,
+    number_rows,
 )
 
 WHOLE_TREE = 30
+BLOCK_HEIGHT = 3  # of the subtrees whose leaves' boxes are all measured, with no descent
+BLOCK = 1 << BLOCK_HEIGHT
+# In a rotated table the boxes of low nodes, which are many, are measured along the leading axes
+# alone. High ones keep every axis, as groups may differ along any.
+LEADING_AXES, LOW_HEIGHT = 12, 5
+AXES_AT_ONCE = 8  # summed between two looks at whether a leaf is already too far
+FEW_QUERIES = 2  # are quicker served one at a time than sieved
 
 
 class Queries(NamedTuple):
     """Query points sorted by their home leaf, so that those in a packet visit the same nodes."""
 
     rows: Annotated[I32, "entry query_place"]
-    homes: Annotated[I32, "entry query_place"]
+    homes: Annotated[I32, "entry query_place"]  # a place in the home leaf
     points: Annotated[F32, "entry packet axis member"]
     size: int
 
 
 @device_function
-def _distance_to_node(trees: Trees, entry: int, node: int, point: Array) -> float:
+def distance_to_node(trees: Trees, entry: int, node: int, point: Array) -> float:
     total = f32(0)
     for axis in range(point.shape[0]):
         inside = max(
@@ -71,8 +82,8 @@ def find_home_leaves(
     """Descend the k-d tree to the child whose box is nearer. The key is (leaf, query)."""
     node = 1
     while node < trees.leaves:
-        left = _distance_to_node(trees, entry, 2 * node, points[entry, query])
-        right = _distance_to_node(trees, entry, 2 * node + 1, points[entry, query])
+        left = distance_to_node(trees, entry, 2 * node, points[entry, query])
+        right = distance_to_node(trees, entry, 2 * node + 1, points[entry, query])
         node = 2 * node + i64(right < left)
     keys[entry, query] = ((node - trees.leaves) << 32) | query
 
@@ -88,7 +99,7 @@ def gather_queries(
     """Copy the queries into packets of `LEAF`, in the order of their sorted keys."""
     key = keys[entry, min(place, queries.size - 1)]
     queries.rows[entry, place] = key_row(key)
-    queries.homes[entry, place] = key >> 32
+    queries.homes[entry, place] = (key >> 32) * LEAF
     own = queries.points[entry, place >> LEAF_BITS]
     for axis in range(points.shape[2]):
         own[axis, place & (LEAF - 1)] = points[entry, key_row(key), axis]
@@ -118,6 +129,99 @@ def heap_insert(heap: Array, key: int, vacant: Array, lane: int) -> float:
     return key_value(heap[0])
 
 
+@device_function
+def _block_distances(
+    trees: Trees, entry: int, leaf: int, queries: Array, first: int, axes: int, gaps: Array
+) -> None:
+    """gaps[turn] = `box_distance_along` to the leaf `leaf ^ turn`."""
+    lower, upper, totals = trees.lower[entry], trees.upper[entry], local(BLOCK, each_lane(f32(0)))
+    for axis in range(axes):
+        query = coordinate_at(queries, first, axis)
+        for turn in range(BLOCK):
+            node = trees.leaves + ((leaf ^ turn) & (trees.leaves - 1))
+            gap = query - max(lower[node, axis], min(query, upper[node, axis]))
+            totals[turn] = fma(gap, gap, totals[turn])
+    for turn in range(BLOCK):
+        gaps[turn] = totals[turn]
+
+
+@device_function
+def _take_first(values: Array) -> Lanes:
+    """The others move up: with no index that varies, a GPU keeps them in registers."""
+    taken = values[0]
+    for index in range(BLOCK - 1):
+        values[index] = values[index + 1]
+    return taken
+
+
+@device_function
+def _sieve(members: Array, queries: Array, first: int, waiting: Lanes, radius: Lanes) -> Lanes:
+    """Drop waiting queries that have none of a leaf's points within their radius.
+
+    Most that reach a leaf's box are such. All pairs at once take less time than three queries in
+    turn, and the leading axes are often enough.
+    """
+    totals, summed = local(LEAF, each_lane(f32(0))), 0
+    while summed < members.shape[0] and count_lanes(waiting) > FEW_QUERIES:
+        for axis in range(summed, min(summed + AXES_AT_ONCE, members.shape[0])):
+            query = coordinate_at(queries, first, axis)
+            for member in range(LEAF):
+                delta = query - members[axis, member]
+                totals[member] = fma(delta, delta, totals[member])
+        summed += AXES_AT_ONCE
+        even, odd = totals[0], totals[1]
+        for member in range(2, LEAF, 2):
+            even, odd = min(even, totals[member]), min(odd, totals[member + 1])
+        waiting = waiting & (min(even, odd) <= radius)
+    return waiting
+
+
+@device_function
+def _distances_within(
+    queries: Array, place: int, points: Array, first: int, radius: float
+) -> Lanes:
+    """As `distances_from`, but the sums may stop short once all are beyond `radius`."""
+    total, summed = each_lane(f32(0)), 0
+    packet, member = queries[place >> LEAF_BITS], place & (LEAF - 1)
+    while summed + AXES_AT_ONCE <= points.shape[1]:
+        for axis in range(AXES_AT_ONCE):
+            delta = coordinate_at(points, first, summed + axis) - packet[summed + axis, member]
+            total = fma(delta, delta, total)
+        summed += AXES_AT_ONCE
+        if not any_lane(total <= radius):
+            return total
+    for axis in range(summed, points.shape[1]):
+        delta = coordinate_at(points, first, axis) - packet[axis, member]
+        total = fma(delta, delta, total)
+    return total
+
+
+@device_function
+def _offer_leaf(
+    trees: Trees,
+    entry: int,
+    leaf: int,
+    queries: Array,
+    place: int,
+    own_row: int,
+    heap: Array,
+    vacant: Array,
+) -> float:
+    """Offer a leaf's points to the heap of the query at `place`. Returns its squared radius."""
+    radius = key_value(heap[0])
+    for start in range(leaf * LEAF, (leaf + 1) * LEAF, LANES):
+        distances = _distances_within(queries, place, trees.points[entry], start, radius)
+        near = (distances <= radius) & (lane_numbers() < i32(trees.size - start))
+        while any_lane(near):
+            member = first_lane(near)
+            near = near & (lane_numbers() != i32(member))
+            row = trees.rows[entry, start + member]
+            if row != own_row:
+                key = make_key(in_lane(distances, member), row)
+                radius = heap_insert(heap, key, vacant, place & (LANES - 1))
+    return radius
+
+
 @kernel(lanes=LEAF)
 def collect_nearest(
     entry: int,
@@ -126,53 +230,52 @@ def collect_nearest(
     queries: Queries,
     skip_own_row: int,
     max_height: int,
+    low_axes: int,
     heaps: Annotated[I64, "entry query rank"],
 ) -> None:
     """k-nearest-neighbour search by packet traversal of the k-d tree, with a max-heap per query.
 
     A heap ends with the k least keys (|query - x|^2, row). A node is skipped if its box is beyond
     every query's k-th distance so far. During the traversal the lanes hold queries. Few of them
-    need any one leaf, so there the lanes hold the leaf's points, for one query at a time.
+    have a neighbour in any one leaf, so for those the lanes hold the leaf's points.
     """
-    points, home = queries.points[entry], i64(queries.homes[entry, first])
+    points, home = queries.points[entry], i64(queries.homes[entry, first]) >> LEAF_BITS
     radius = where(lane_numbers() + first < queries.size, FAR, f32(-1))
     last_full_leaf = max((trees.size >> (LEAF_BITS + max_height) << max_height) - 1, 0)
-    roots = min(load(queries.homes[entry], first), i32(last_full_leaf))
-    vacant, passed, height = local(LANES, heaps.shape[2]), 0, 0
+    roots = min(load(queries.homes[entry], first) >> i32(LEAF_BITS), i32(last_full_leaf))
+    gaps, vacant = local(BLOCK, radius), local(LANES, heaps.shape[2])
+    block, passed, height = min(i64(BLOCK), trees.leaves), 0, 0
+    while 1 << height < block:
+        height += 1
     while passed < trees.leaves:
         node, level = node_at(trees, home, passed, height), i32(max(height, max_height))
-        leaf = (node << height) - trees.leaves
-        in_subtree = roots >> level == i32(leaf) >> level
-        waiting = in_subtree & (box_distance(trees, entry, node, points, first) <= radius)
-        wanted, start = any_lane(waiting), leaf * LEAF
-        while height == 0 and any_lane(waiting):
-            lane = first_lane(waiting)
-            waiting = waiting & (lane_numbers() != i32(lane))
-            query = i64(queries.rows[entry, first + lane])
-            heap, own_radius = heaps[entry, query], key_value(heaps[entry, query, 0])
-            own_row = query if skip_own_row else -1
-            for place in range(start, start + LEAF, LANES):
-                distances = distances_from(points, first + lane, trees.points[entry], place)
-                near = (distances <= own_radius) & (lane_numbers() < i32(trees.size - place))
-                while any_lane(near):
-                    member = first_lane(near)
-                    near = near & (lane_numbers() != i32(member))
-                    row = trees.rows[entry, place + member]
-                    if row != own_row:
-                        key = make_key(in_lane(distances, member), row)
-                        own_radius = heap_insert(heap, key, vacant, lane)
-            radius = where(lane_numbers() == i32(lane), own_radius, radius)
-        passed, height = advance(passed, height, wanted)
+        first_leaf = (node << height) - trees.leaves
+        in_subtree = roots >> level == i32(first_leaf) >> level
+        axes = low_axes if height <= LOW_HEIGHT else points.shape[1]
+        gap = box_distance_along(trees, entry, node, points, first, axes)
+        wanted = any_lane(in_subtree & (gap <= radius))
+        if wanted and height <= BLOCK_HEIGHT:
+            _block_distances(trees, entry, home ^ passed, points, first, low_axes, gaps)
+            for turn in range(block):
+                leaf, waiting = (
+                    home ^ (passed + turn),
+                    _take_first(gaps) <= where(in_subtree, radius, f32(-1)),
+                )
+                if any_lane(waiting):
+                    waiting = _sieve(trees.points[entry, leaf], points, first, waiting, radius)
+                while any_lane(waiting):
+                    lane = first_lane(waiting)
+                    waiting = waiting & (lane_numbers() != i32(lane))
+                    query = i64(queries.rows[entry, first + lane])
+                    own_row, heap = query if skip_own_row else -1, heaps[entry, query]
+                    left = _offer_leaf(
+                        trees, entry, leaf, points, first + lane, own_row, heap, vacant
+                    )
+                    radius = where(lane_numbers() == i32(lane), left, radius)
+        passed, height = advance(passed, height, wanted and height > BLOCK_HEIGHT)
 
 
-def find_nearest(
-    engine: Engine, trees: Trees, points: Any, keys: Any, *, own: bool, max_height: int = WHOLE_TREE
-) -> None:
-    """Fill `keys` (entry, query, rank) with the rows of `trees` nearest to each of `points`.
-
-    `own` says that `points` are the trees' own, and that each is to be left out of its list.
-    With `max_height`, each point searches only the nearest full subtree of that height.
-    """
+def _in_packets(engine: Engine, trees: Trees, points: Any) -> Queries:
     count, size, dims = points.shape
     places = round_up(size, LEAF)
     homes = engine.empty((count, size), np.int64)
@@ -185,6 +288,36 @@ def find_nearest(
         size=size,
     )
     engine.launch(gather_queries, (count, places), points, homes, queries)
+    return queries
+
+
+def _own_packets(engine: Engine, trees: Trees) -> Queries:
+    homes = engine.empty(trees.rows.shape, np.int32)
+    engine.launch(number_rows, homes.shape, homes)
+    return Queries(trees.rows, homes, trees.points, trees.size)
+
+
+def find_nearest(
+    engine: Engine,
+    trees: Trees,
+    points: Any,
+    keys: Any,
+    *,
+    own: bool,
+    rotated: bool = False,
+    max_height: int = WHOLE_TREE,
+) -> None:
+    """Fill `keys` (entry, query, rank) with the rows of `trees` nearest to each of `points`.
+
+    `own` says that `points` are the trees' own, and that each is to be left out of its list.
+    `rotated` says that the first axes are the principal ones; it changes only the speed.
+    With `max_height`, of `BLOCK_HEIGHT` or more, each point searches only the nearest full subtree
+    of that height.
+    """
+    queries = _own_packets(engine, trees) if own else _in_packets(engine, trees, points)
     keys.fill(NO_KEY)
-    engine.launch(collect_nearest, (count, places), trees, queries, own, max_height, keys)
+    low_axes = min(points.shape[2], LEADING_AXES) if rotated else points.shape[2]
+    search = trees, queries, own, max_height, low_axes
+    grid = points.shape[0], queries.rows.shape[1]
+    engine.launch(collect_nearest, grid, *search, keys)
     engine.sort(keys)

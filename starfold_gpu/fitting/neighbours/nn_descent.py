@@ -35,7 +35,7 @@ from starfold_gpu.engines.language import (
     local,
     where,
 )
-from starfold_gpu.fitting.neighbours.exact import find_nearest
+from starfold_gpu.fitting.neighbours.exact import distance_to_node, find_nearest
 from starfold_gpu.fitting.primitives.algebra import split
 from starfold_gpu.fitting.primitives.arithmetic import (
     NO_KEY,
@@ -46,9 +46,12 @@ from starfold_gpu.fitting.primitives.arithmetic import (
     uniform,
 )
 from starfold_gpu.fitting.primitives.kdtree import LEAF, Trees
+from starfold_gpu.fitting.primitives.principal_axes import evenly_spaced
 
-# The (rows, columns) from which the descent is quicker than the exact search.
+# The (rows, columns) from which the descent can be quicker than the exact search.
 LARGE_AND_WIDE = (200_000, 13), (40_000, 500)
+MANY_LEAVES = 1500  # it is, if the exact search would read more for each row
+SAMPLED_LEAVES = 256  # for each test row, to estimate that
 CANDIDATES = 32
 CHUNK = 16  # axes that are stored together
 JUMP_SCALES = 12  # powers of two
@@ -69,7 +72,7 @@ class Lists(NamedTuple):
     size: int
 
 
-def is_approximate(rows: int, columns: int) -> bool:
+def is_large_and_wide(rows: int, columns: int) -> bool:
     return any(rows >= large and columns >= wide for large, wide in LARGE_AND_WIDE)
 
 
@@ -214,18 +217,6 @@ def apply_updates(_: int, point: int, lists: Lists) -> None:
 
 
 @kernel()
-def take_sample(
-    _: int,
-    index: int,
-    points: Annotated[F32, "one row axis"],
-    sample: Annotated[F32, "one index axis"],
-) -> None:
-    """Evenly spaced test rows: sample[i] = points[i * rows // len(sample)]."""
-    for axis in range(points.shape[2]):
-        sample[0, index, axis] = points[0, index * points.shape[1] // sample.shape[1], axis]
-
-
-@kernel()
 def count_found(
     _: int,
     index: int,
@@ -242,11 +233,49 @@ def count_found(
         atomic_add(found, 0, i64(keys[rank] >> 32 <= truth[0, index, truth.shape[2] - 1] >> 32))
 
 
+@kernel()
+def count_reached_leaves(
+    _: int,
+    index: int,
+    trees: Trees,
+    sample: Annotated[F32, "entry index axis"],
+    truth: Annotated[I64, "entry index true_rank"],
+    reached: Annotated[I64, "entry"],
+) -> None:
+    """Count the leaves, among random ones, whose box is within a test row's last true neighbour."""
+    radius, count = key_value(truth[0, index, truth.shape[2] - 1]), 0
+    for draw in range(SAMPLED_LEAVES):
+        node = trees.leaves + i64(uniform(0, index, draw) * trees.points.shape[1])
+        count += i64(distance_to_node(trees, 0, node, sample[0, index]) <= radius)
+    atomic_add(reached, 0, count)
+
+
 class Wanted(NamedTuple):
     """Points of shape (1, row, axis), and the keys (1, row, rank) to fill for them."""
 
     points: Any
     keys: Any
+
+
+def _search_sample(engine: Engine, trees: Trees, wanted: Wanted, own: bool) -> Wanted:
+    """Test rows, with their exact neighbours. One of the tree's `own` rows also lists itself."""
+    sample = evenly_spaced(engine, wanted.points, SAMPLE)
+    truth = engine.empty((1, SAMPLE, wanted.keys.shape[2] + own), np.int64)
+    find_nearest(engine, trees, sample, truth, own=False)
+    return Wanted(sample, truth)
+
+
+def leaves_per_search(engine: Engine, trees: Trees, own: Wanted) -> float:
+    """About how many leaves the exact search must read for each of one tree's own points."""
+    reached, tests = engine.full((1,), 0, np.int64), _search_sample(engine, trees, own, True)
+    engine.launch(count_reached_leaves, (1, SAMPLE), trees, *tests, reached)
+    return float(engine.download(reached)[0] / (SAMPLE * SAMPLED_LEAVES) * trees.points.shape[1])
+
+
+def is_descent_quicker(engine: Engine, trees: Trees, own: Wanted) -> bool:
+    """A tree prunes well in any number of columns, if the rows vary along few directions."""
+    large_and_wide = is_large_and_wide(*own.points.shape[1:])
+    return large_and_wide and leaves_per_search(engine, trees, own) > MANY_LEAVES
 
 
 class _Descent:
@@ -257,7 +286,9 @@ class _Descent:
         self._grid = 1, sum(counts)
         shape = -(-wanted[0].points.shape[2] // CHUNK), sum(counts), CHUNK
         self._chunks = engine.full(shape, 0, np.float32)
-        self._truths = [self._truth(part, own=part is wanted[0]) for part in wanted]
+        self._truths = [
+            _search_sample(engine, trees, part, part is wanted[0]).keys for part in wanted
+        ]
         self.length = max(SHORTEST_LIST, *(keys.shape[2] for _, keys in wanted))
         self._lists = self._empty_lists()
         for (points, _), span in zip(wanted, self._spans, strict=True):
@@ -295,13 +326,6 @@ class _Descent:
         for (_, keys), span in zip(self._wanted, self._spans, strict=True):
             target = keys.reshape(*keys.shape[1:])
             self._engine.launch(copy_keys, keys.shape[:2], self._lists.keys[span], target)
-
-    def _truth(self, wanted: Wanted, own: bool) -> Any:
-        sample = self._engine.empty((1, SAMPLE, wanted.points.shape[2]), np.float32)
-        self._engine.launch(take_sample, (1, SAMPLE), wanted.points, sample)
-        truth = self._engine.empty((1, SAMPLE, wanted.keys.shape[2] + own), np.int64)
-        find_nearest(self._engine, self._trees, sample, truth, own=False)
-        return truth
 
     def _empty_lists(self) -> Lists:
         engine, points = self._engine, self._grid[1]

@@ -201,15 +201,23 @@ def coordinate_at(points: Array, first: int, axis: int) -> Lanes:
 
 
 @device_function
-def box_distance(trees: Trees, entry: int, node: int, queries: Array, first: int) -> Lanes:
-    """Squared. It rounds as `leaf_distances` does, so it never exceeds one of them."""
+def box_distance_along(
+    trees: Trees, entry: int, node: int, queries: Array, first: int, axes: int
+) -> Lanes:
+    """`box_distance` in the first `axes` alone, which is no greater."""
     total = each_lane(f32(0))
-    for axis in range(queries.shape[1]):
+    for axis in range(axes):
         query = coordinate_at(queries, first, axis)
         inside = max(trees.lower[entry, node, axis], min(query, trees.upper[entry, node, axis]))
         gap = query - inside
         total = fma(gap, gap, total)
     return total
+
+
+@device_function
+def box_distance(trees: Trees, entry: int, node: int, queries: Array, first: int) -> Lanes:
+    """Squared. It rounds as `leaf_distances` does, so it never exceeds one of them."""
+    return box_distance_along(trees, entry, node, queries, first, queries.shape[1])
 
 
 @device_function

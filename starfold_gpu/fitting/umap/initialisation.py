@@ -20,39 +20,21 @@ from starfold_gpu.engines.language import (
     store,
 )
 from starfold_gpu.fitting.neighbours.graph import Graphs
-from starfold_gpu.fitting.primitives.algebra import WIDTH, moments, multiply, orthonormalise, split
-from starfold_gpu.fitting.primitives.arithmetic import key_row, uniform
+from starfold_gpu.fitting.primitives.algebra import WIDTH, multiply, orthonormalise, split
+from starfold_gpu.fitting.primitives.arithmetic import key_row
+from starfold_gpu.fitting.primitives.principal_axes import (
+    add_noise,
+    principal_directions,
+    without_outliers,
+)
 
 START_K = 15
-POWER_ROUNDS = 6
 SMOOTHING_ROUNDS = 6
 STEPS_PER_ROUND = 10  # even, so that a round ends in the buffer it began in
-OUTLIER = np.float32(10)  # so that one far row does not take a principal axis for itself
-NOISE = 1e-3  # seeds the axes beyond the table's rank
 
 
 def start_width(components: int) -> int:
     return round_up(components + 1, WIDTH)
-
-
-@kernel()
-def clip_outliers(
-    subset: int,
-    row: int,
-    scaled: Annotated[F32, "subset row column"],
-    clipped: Annotated[F32, "subset row column"],
-) -> None:
-    """clipped = clip(scaled, -OUTLIER, OUTLIER)."""
-    for column in range(scaled.shape[2]):
-        clipped[subset, row, column] = max(-OUTLIER, min(scaled[subset, row, column], OUTLIER))
-
-
-@kernel()
-def add_noise(subset: int, row: int, axes: Annotated[F32, "subset row axis"], first: int) -> None:
-    """Set axis 0 to `first`, and add NOISE * U(-1/2, 1/2), seeded by `first`, to the others."""
-    axes[subset, row, 0] = f32(first)
-    for axis in range(1, axes.shape[2]):
-        axes[subset, row, axis] += f32(NOISE * (uniform(first, axis, row) - 0.5))
 
 
 @kernel()
@@ -107,17 +89,9 @@ def copy_axes(
 
 
 def principal_axes(engine: Engine, scaled: Any, width: int) -> Any:
-    """The rows on their `width` leading axes, by subspace iteration."""
-    count, rows, columns = scaled.shape
-    clipped = engine.empty(scaled.shape, np.float32)
-    engine.launch(clip_outliers, (count, rows), scaled, clipped)
-    directions = engine.full((count, columns, width), 0, np.float32)
-    engine.launch(add_noise, (count, columns), directions, 0)
-    for _ in range(POWER_ROUNDS):
-        directions = orthonormalise(
-            engine, moments(engine, clipped, multiply(engine, clipped, directions))
-        )
-    return multiply(engine, clipped, directions)
+    """The rows on their `width` leading axes."""
+    clipped = without_outliers(engine, scaled)
+    return multiply(engine, clipped, principal_directions(engine, clipped, width))
 
 
 def find_starts(engine: Engine, scaled: Any, graphs: Graphs, order: Any, starts: Any) -> None:
