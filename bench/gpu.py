@@ -89,6 +89,11 @@ def _time_fit(rows: int) -> dict[str, float]:
     return {"seconds": round(time.perf_counter() - began, 2), "groups": found.n_groups}
 
 
+def _with_lanes_alone(work: Callable[[], object]) -> object:
+    with mock.patch.object(cuda.CupyEngine, "packets", False):
+        return work()
+
+
 def _tables() -> dict:
     real = table_path("apogee").exists()
     second = (
@@ -105,19 +110,25 @@ def run(log: Log, tiny: bool) -> None:
     config, tables = (
         (SMALL, {"tiny": survey(70, 3, 2).x}) if tiny else (starfold.Config(), _tables())
     )
+
+    def add_both(name: str, work: Callable[[], object], needs_seconds: float = 0) -> None:
+        """No device has yet shown that packets are right, or the quicker mapping."""
+        log.add(name, work, needs_seconds)
+        log.add(f"{name}, one lane to a thread", partial(_with_lanes_alone, work), needs_seconds)
+
     if not problems["cupy"]:
         for name in stage_checks.CHECKS:
-            log.add(f"check {name}", partial(_check_stage, name))
-        log.add("check a whole run", partial(_check_run, next(iter(tables.values())), config))
+            add_both(f"check {name}", partial(_check_stage, name))
+        add_both("check a whole run", partial(_check_run, next(iter(tables.values())), config))
         for name, x in tables.items():
-            log.add(f"run {name} on cupy", partial(_time_run, x, config, "cupy", 1 if tiny else 2))
-        log.add("seconds by kernel", partial(_time_kernels, x, config))
+            add_both(f"run {name} on cupy", partial(_time_run, x, config, "cupy", 1 if tiny else 2))
+        add_both("seconds by kernel", partial(_time_kernels, x, config))
     for name, x in tables.items():
         log.add(f"run {name} on cpu", partial(_time_run, x, config, "cpu", 1), 30)
     if not problems["cupy"]:
         large, huge = (90, 110) if tiny else (10**6, 10**7)
-        log.add(f"one fit of {huge:,} x 8 on cupy", partial(_time_fit, huge), 60)
-        log.add(
+        add_both(f"one fit of {huge:,} x 8 on cupy", partial(_time_fit, huge), 60)
+        add_both(
             f"run {large:,} x 8 on cupy",
             lambda: _time_run(survey(large, 8).x, config, "cupy", 1),
             MILLION_ROWS_SECONDS,
@@ -132,9 +143,7 @@ def main(argv: list[str] | None = None) -> int:
         "--minutes", type=float, default=15, help="start nothing that would pass this"
     )
     parser.add_argument("--output", type=Path, default=RESULTS, help="the folder for gpu.json")
-    parser.add_argument(
-        "--emulate", action="store_true", help="tiny, on the CUDA text built for the host"
-    )
+    parser.add_argument("--emulate", action="store_true", help="tiny, on the warp simulator")
     options = parser.parse_args(argv)
     log = Log(options.output, options.minutes)
     if options.emulate:

@@ -9,13 +9,14 @@ from starfold_gpu.engines.language import (
     F64,
     I32,
     I64,
-    LANES,
+    any_lane,
     bits_float,
     each_lane,
     f32,
     f64,
     float_bits,
     i32,
+    i64,
     in_lane,
     kernel,
     load,
@@ -101,7 +102,7 @@ def arithmetic(engine, x):
     return dict(zip(("log", "decay", "uniform", "normal"), engine.download(out), strict=True))
 
 
-@kernel(lanes=16)
+@kernel(lanes=16, packets=True)
 def _select(
     _: int,
     first: int,
@@ -111,12 +112,13 @@ def _select(
     fullest: Annotated[I64, "stream"],
 ):
     ceiling, ranks, size = each_lane(ABOVE_ALL), each_lane(i32(rank)), 0
-    held = pool(ROOM, ceiling)
+    held, most = pool(ROOM, ceiling), each_lane(i32(0))
     for step in range(streams.shape[0]):
         size = hold(held, size, float_bits(load(streams[step], first)), ceiling)
-        if size == held.shape[0]:
+        if any_lane(size == held.shape[0]):
             size, ceiling = thin_out(held, size, ceiling, ranks)
-            fullest[first] = max(fullest[first], (size + LANES - 1) // LANES)
+            most = max(most, i32((size * ROOM + held.shape[0] - 1) // held.shape[0]))
+    store(fullest, first, i64(most))
     store(found, first, bits_float(select(held, size, ceiling, ranks, each_lane(i32(0)))))
 
 

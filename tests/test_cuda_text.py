@@ -1,15 +1,21 @@
 """The checks of GPU code that need no GPU. None of them proves a launch on a device."""
 
 import ctypes
+import functools
 import re
 import struct
-import subprocess
 from unittest import mock
 
 import numpy as np
 import pytest
 
-from tests.helpers import all_kernels, require_cuda_tools, run_python
+from starfold_gpu.devices.choice import open_engine
+from starfold_gpu.devices.differences import first_difference
+from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
+from tests.emulator import device, programs
+from tests.helpers import all_kernels, emulated_gpu, require_cuda_tools
+from tests.simulator.machine import Fault
+from tests.simulator.ptx import compile_to_ptx
 
 HOT = (
     "run_epoch",
@@ -32,7 +38,8 @@ def assembler_report(kernel, dims, architecture):
     from starfold_gpu.engines.cuda_text import cuda_text
 
     verbose = "--ptxas-options=-v", "--no-cache"
-    binary, report = run_nvrtc(cuda_text(kernel, dims), architecture, *verbose)
+    text = cuda_text(kernel, dims, kernel.lanes if kernel.packets else 1)
+    binary, report = run_nvrtc(text, architecture, *verbose)
     assert binary.startswith(b"\x7fELF")
     # A whole ELF file ends with a table of headers.
     segments, sections = struct.unpack_from("<QQ", binary, 32)
@@ -60,12 +67,12 @@ def test_compiled_kernels_are_cached(tmp_path, monkeypatch):
     from starfold_gpu.engines.cuda_code import build_cubin
 
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
-    binary = build_cubin(write_numbers, 0, "90")
+    binary = build_cubin(write_numbers, 0, 1, "90")
     (path,) = tmp_path.iterdir()
     written = path.stat()
     assert binary.startswith(b"\x7fELF") and b"launch_write_numbers" in binary
-    assert build_cubin(write_numbers, 0, "90") == binary and path.stat().st_ino == written.st_ino
-    assert build_cubin(write_numbers, 0, "80") != binary
+    assert build_cubin(write_numbers, 0, 1, "90") == binary and path.stat().st_ino == written.st_ino
+    assert build_cubin(write_numbers, 0, 1, "80") != binary
 
 
 def test_with_cupys_cache_in_memory_nothing_is_written(tmp_path, monkeypatch):
@@ -76,43 +83,62 @@ def test_with_cupys_cache_in_memory_nothing_is_written(tmp_path, monkeypatch):
     module = mock.Mock(spec=cuda.cupy.cuda.Module)
     monkeypatch.setattr(cuda.cupy.cuda, "Module", lambda: module)
     monkeypatch.setattr(cuda.cupy.cuda, "Device", lambda _: mock.Mock(compute_capability="90"))
-    cuda._compiled.__wrapped__(cuda.write_numbers, 0, 0)
+    cuda._compiled.__wrapped__(cuda.write_numbers, 0, 1, 0)
     (binary,), (name,) = module.load.call_args.args, module.get_function.call_args.args
     assert binary.startswith(b"\x7fELF") and name.encode() in binary
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow
-def test_every_kernel_gives_the_cpus_bits_under_address_sanitizer():
-    command = ["g++", "-print-file-name=libasan.so"]
-    sanitizer = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    finished = run_python(
-        "from tests.emulator import emulated_gpu\n"
-        "from starfold_gpu.devices.choice import open_engine\n"
-        "with emulated_gpu(sanitize=True, trusted=False) as device:\n"
-        "    open_engine('cupy', 1).close(wait=True)\n"
-        "print(*device.kernels)",
-        LD_PRELOAD=f"{sanitizer} libstdc++.so.6",
-        ASAN_OPTIONS="detect_leaks=0",
-        CUPY_CACHE_IN_MEMORY="1",  # so that no earlier self-test is remembered
+@pytest.mark.parametrize("packets", [True, False])
+def test_every_kernel_gives_the_cpus_bits_with_its_lanes_apart_and_its_indices_checked(
+    packets, tmp_path, monkeypatch
+):
+    from starfold_gpu.engines.cuda import CupyEngine
+
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))  # so no earlier self-test is remembered
+    monkeypatch.delenv("CUPY_CACHE_IN_MEMORY", raising=False)
+    monkeypatch.setattr(CupyEngine, "packets", packets)
+    with emulated_gpu(strict=True, trusted=False) as gpu:
+        open_engine("cupy", 1).close(wait=True)
+    assert gpu.kernels == {kernel.name for kernel in all_kernels()}
+
+
+def test_an_index_outside_its_axis_is_caught_within_its_array():
+    from starfold_gpu.engines.cuda import write_numbers
+
+    with emulated_gpu(strict=True), open_engine("cupy", 1) as engine:
+        numbers = engine.empty((2, 4), "i8")
+        with pytest.raises(Fault, match="trapped"):
+            engine.launch(write_numbers, (1, 5), numbers)
+
+
+def test_packets_give_the_same_bits_on_cards_without_a_warp_reduction(cpu, monkeypatch):
+    def span(engine):
+        return spanning_trees(engine, engine.upload(points, "f4"), [5])
+
+    points = np.random.default_rng(0).normal(size=(1, 99, 2))
+    monkeypatch.setattr(
+        programs, "compile_to_ptx", functools.partial(compile_to_ptx, architecture="75")
     )
-    assert set(finished.stdout.split()) == {kernel.name for kernel in all_kernels()}
+    monkeypatch.setattr(device, "program_of", functools.cache(programs.program_of.__wrapped__))
+    with emulated_gpu(), open_engine("cupy", 1) as engine:
+        assert first_difference(span(cpu), span(engine)) is None
 
 
 def test_offsets_pass_2_to_the_31():
     """The arrays' addresses are shifted back, so that only their far end has to exist."""
     from starfold_gpu.engines.numba_code import compile_kernel
     from starfold_gpu.fitting.primitives.kdtree import number_rows
-    from tests.emulator.host_build import run_on_host
 
     entries, rows = 2**25 + 3, 128
     stop = ctypes.c_int32(0)
-    for device in ("cuda", "cpu"):
+    for compiler in ("cuda", "cpu"):
         last = np.full(rows, -1, np.int32)
         array = [last.ctypes.data - 4 * (entries - 1) * rows, entries, rows]
-        if device == "cuda":
-            threads = range((entries - 1) * rows, entries * rows)
-            run_on_host(number_rows, 0, entries, rows, [0, 0, entries, rows, *array], only=threads)
+        if compiler == "cuda":
+            words = [0, last, (entries - 1) * rows, entries, rows, *array]  # `last` may be touched
+            programs.program_of(number_rows, 0, 1).launch(1, rows, words)
         else:
             block = (0, 1), (entries - 1, entries), (0, rows)
             compile_kernel(number_rows, 0)(*block, np.array(array), ctypes.addressof(stop))
@@ -125,9 +151,9 @@ def test_a_damaged_or_unwritable_cache_of_machine_code_is_no_error(tmp_path, mon
     from starfold_gpu.engines.cuda_code import build_cubin
 
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
-    whole = build_cubin(write_numbers, 0, "90")
+    whole = build_cubin(write_numbers, 0, 1, "90")
     (path,) = tmp_path.iterdir()
     path.write_bytes(whole[:100])
-    assert build_cubin(write_numbers, 0, "90") == whole
+    assert build_cubin(write_numbers, 0, 1, "90") == whole
     monkeypatch.setenv("CUPY_CACHE_DIR", str(path / "below a file"))
-    assert build_cubin(write_numbers, 0, "90") == whole
+    assert build_cubin(write_numbers, 0, 1, "90") == whole

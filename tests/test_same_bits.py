@@ -42,7 +42,7 @@ def test_a_new_process(result, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_cuda_text_on_the_host(result):
+def test_the_ptx_on_the_simulator(result):
     with emulated_gpu():
         again = starfold.recover(blobs()[0], config=QUICK)
     assert again.provenance["engine_resolved"] == "cupy"

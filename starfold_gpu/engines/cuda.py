@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import Annotated, Any
@@ -23,12 +23,15 @@ LARGEST_BATCH_BYTES = 2**30
 BUSY_ROWS = 8_000_000
 LONG_ROW = 2**18  # elements that are worth the launches of a sort of their own
 BLOCKS_UNDER_WATCHDOG = 4  # in a launch, for each multiprocessor: all of them run at once
+STEPS_IN_A_GRAPH = 20  # capturing a launch costs the host as much as making it; a replay far less
+
+_ZERO = np.int64(0)
 
 
 @functools.cache
-def _compiled(kernel: Kernel, dims: int, device: int) -> Any:
+def _compiled(kernel: Kernel, dims: int, lanes: int, device: int) -> Any:
     module = cupy.cuda.Module()
-    module.load(build_cubin(kernel, dims, cupy.cuda.Device(device).compute_capability))
+    module.load(build_cubin(kernel, dims, lanes, cupy.cuda.Device(device).compute_capability))
     return module.get_function(f"launch_{kernel.name}")
 
 
@@ -46,6 +49,17 @@ def _most_blocks(kernel: Kernel, device: int) -> int | None:
     return None
 
 
+def _words(kernel: Kernel, grid: tuple[int, int], arguments: Sequence[Any]) -> list[Any]:
+    flat = [*grid, *binding.flatten(kernel, arguments)]
+    return [np.int64(word) if isinstance(word, int) else word for word in flat]
+
+
+@kernel()
+def count_steps(_: int, item: int, done: Annotated[I64, "one"], steps: int) -> None:
+    """The last node of a graph: done += steps."""
+    done[item] += steps
+
+
 class CupyEngine(Engine):
     """Queues everything on the current stream. Only `download` waits for the device.
 
@@ -54,6 +68,7 @@ class CupyEngine(Engine):
 
     name = "cupy"
     shares_host_memory = False
+    packets = True  # or else every thread works alone; `bench.gpu` times both
 
     def __init__(self, n_jobs: int) -> None:
         super().__init__(n_jobs)
@@ -106,16 +121,39 @@ class CupyEngine(Engine):
         blocks = -(-grid[0] * grid[1] // BLOCK)
         if not blocks:
             return
-        flat = [*grid, *binding.flatten(kernel, arguments)]
-        words = [np.int64(word) if isinstance(word, int) else word for word in flat]
-        device = cupy.cuda.runtime.getDevice()
-        run, most = _compiled(kernel, dims, device), _most_blocks(kernel, device) or blocks
+        lanes, device = self.lanes(kernel), cupy.cuda.runtime.getDevice()
+        if grid[1] % lanes:
+            raise ValueError(f"{kernel.name}: {grid[1]} items do not fill {lanes} lanes")
+        run, most = _compiled(kernel, dims, lanes, device), _most_blocks(kernel, device) or blocks
+        words, replayed = _words(kernel, grid, arguments), 0
+        if steps >= 2 * STEPS_IN_A_GRAPH:
+            replayed = self._replay(run, blocks, words, steps // STEPS_IN_A_GRAPH)
         parts = [(min(most, blocks - at), np.int64(at * BLOCK)) for at in range(0, blocks, most)]
-        for step in range(steps):
+        for step in range(replayed, steps):
             for size, first in parts:
                 if first:  # Windows would hand the queued parts to the card, and time them, as one
                     cupy.cuda.runtime.streamQuery(cupy.cuda.get_current_stream().ptr)
-                run((size,), (BLOCK,), (np.int64(step), first, *words))
+                run((size,), (BLOCK,), (np.int64(step), _ZERO, first, *words))
+
+    def _replay(self, run: Any, blocks: int, words: list[Any], times: int) -> int:
+        """Capture some steps as a CUDA graph, and launch that. Returns the steps made."""
+        done = self.full((1,), 0, np.int64)
+        count = _compiled(count_steps, 0, 1, cupy.cuda.runtime.getDevice())
+        counting = _words(count_steps, (1, 1), (done, STEPS_IN_A_GRAPH))
+        stream = cupy.cuda.Stream(non_blocking=True)  # the default stream cannot be captured
+        stream.begin_capture()
+        try:
+            for step in range(STEPS_IN_A_GRAPH):
+                run((blocks,), (BLOCK,), (np.int64(step), done, _ZERO, *words), stream=stream)
+            count((1,), (BLOCK,), (_ZERO, _ZERO, _ZERO, *counting), stream=stream)
+        finally:
+            graph = stream.end_capture()
+        for _ in range(times):
+            graph.launch()  # on the current stream. CUDA frees a graph only once it has run
+        return times * STEPS_IN_A_GRAPH
+
+    def lanes(self, kernel: Kernel) -> int:
+        return kernel.lanes if kernel.packets and self.packets else 1
 
     def free_bytes(self) -> int:
         free = cupy.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()

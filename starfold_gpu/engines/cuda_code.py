@@ -55,12 +55,12 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
 
 
-def build_cubin(kernel: Kernel, dims: int, architecture: str) -> bytes:
+def build_cubin(kernel: Kernel, dims: int, lanes: int, architecture: str) -> bytes:
     """The machine code. `architecture` is as in "90".
 
     A cached file's name ends in the digest of its content, so that a damaged one is built again.
     """
-    text = cuda_text(kernel, dims)
+    text = cuda_text(kernel, dims, lanes)
     key = digest(repr((text, OPTIONS, architecture, nvrtc.getVersion())).encode())
     folder, stem = cache_folder(), f"starfold_{kernel.name}_{key}"
     with suppress(OSError):

@@ -1,5 +1,6 @@
-// What the text from CuPy's JIT expects to find, and the builtins for a thread of one lane.
-// It needs no header, so NVRTC alone can compile a kernel.
+// What the text from CuPy's JIT expects to find, and the builtins for a thread, which is one lane.
+// The LANES threads of a packet lie together in a warp. No header is needed, so NVRTC alone can
+// compile a kernel.
 
 #define INLINE __device__ __forceinline__
 #define CUDART_INF_F __int_as_float(0x7f800000)
@@ -77,12 +78,35 @@ INLINE int float_bits(float a) { return __float_as_int(a); }
 INLINE float bits_float(int a) { return __int_as_float(a); }
 
 template <class T> INLINE T each_lane(T a) { return a; }
-INLINE int lane_numbers() { return 0; }
+INLINE int lane_numbers() { return threadIdx.x % LANES; }
+
+#if LANES == 1
 INLINE bool any_lane(bool condition) { return condition; }
 INLINE Index count_lanes(bool condition) { return condition; }
 INLINE Index first_lane(bool) { return 0; }
 INLINE int least_lane(int a) { return a; }
 template <class T> INLINE T in_lane(T a, Index) { return a; }
+INLINE void sync_lanes() {}
+#else
+// A warp's packets go their own ways, so every collective names the threads of one alone.
+INLINE unsigned packet_start() { return threadIdx.x & (32 - LANES); }
+INLINE unsigned packet() { return ~0u >> (32 - LANES) << packet_start(); }
+INLINE unsigned ballot(bool condition) { return __ballot_sync(packet(), condition) & packet(); }
+
+INLINE bool any_lane(bool condition) { return __any_sync(packet(), condition); }
+INLINE Index count_lanes(bool condition) { return __popc(ballot(condition)); }
+INLINE Index first_lane(bool condition) { return (__ffs(ballot(condition)) - 1) & (LANES - 1); }
+INLINE int least_lane(int a) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_min_sync(packet(), a);
+#else
+  for (int gap = LANES / 2; gap; gap /= 2) a = min(a, __shfl_xor_sync(packet(), a, gap));
+  return a;
+#endif
+}
+template <class T> INLINE T in_lane(T a, Index lane) { return __shfl_sync(packet(), a, lane, LANES); }
+INLINE void sync_lanes() { __syncwarp(packet()); }
+#endif
 
 template <class T, int N> INLINE CArray<T, 1> local(T (&memory)[N], T value) {
 #pragma unroll
@@ -90,22 +114,52 @@ template <class T, int N> INLINE CArray<T, 1> local(T (&memory)[N], T value) {
   return {memory, {{N}}};
 }
 template <class T, int N> INLINE CArray<T, 1> pool(T (&memory)[N], T) { return {memory, {{N}}}; }
-template <class T> INLINE T load(CArray<T, 1> array, Index i) { return array[i]; }
-template <class T> INLINE void store(CArray<T, 1> array, Index i, T value) { array[i] = value; }
-template <class T>
-INLINE void gather_rows(CArray<T, 1> out, CArray<T, 2> table, CArray<int, 1> rows, Index i) {
-  const CArray<T, 1> row = table._slicing(rows[i]);
-#pragma unroll
-  for (int axis = 0; axis < out.shape.extents[0]; ++axis) out[axis] = row[axis];
+template <class T> INLINE Index append(CArray<T, 1> pool, Index size, T value, bool wanted) {
+  if (wanted) pool[size] = value;
+  return size + wanted;
 }
-template <class T> INLINE void store_rows(CArray<T, 2> table, Index i, CArray<T, 1> values) {
+template <class T> INLINE T load(CArray<T, 1> array, Index i) { return array[i + lane_numbers()]; }
+template <class T> INLINE void store(CArray<T, 1> array, Index i, T value) {
+  array[i + lane_numbers()] = value;
+}
+
+// A scattered access costs a cache line however few bytes it takes, so rows move in fours or twos.
+template <class Piece> INLINE Piece& piece_at(CArray<float, 1> row, int axis) {
+  CHECK_INDEX(axis + Index(sizeof(Piece) / sizeof(float)) - 1, row.shape.extents[0]);
+  return reinterpret_cast<Piece&>(row[axis]);
+}
+INLINE void gather_rows(CArray<float, 1> out, CArray<float, 2> table, CArray<int, 1> rows, Index i) {
+  const CArray<float, 1> row = table._slicing(load(rows, i));
+  const int axes = out.shape.extents[0];
 #pragma unroll
-  for (int axis = 0; axis < values.shape.extents[0]; ++axis) table._slicing(i)[axis] = values[axis];
+  for (int axis = 0; axis < axes; axis += 4) {
+    if (axis + 2 < axes) {
+      const float4 four = piece_at<float4>(row, axis);
+      out[min(axis + 3, axes - 1)] = four.w;
+      out[axis + 2] = four.z, out[axis + 1] = four.y, out[axis] = four.x;
+    } else {
+      const float2 two = piece_at<float2>(row, axis);
+      out[min(axis + 1, axes - 1)] = two.y;
+      out[axis] = two.x;
+    }
+  }
+}
+INLINE void store_rows(CArray<float, 2> table, Index i, CArray<float, 1> values) {
+  const CArray<float, 1> row = table._slicing(i + lane_numbers());
+  const int axes = values.shape.extents[0];
+#pragma unroll
+  for (int axis = 0; axis < axes; axis += 4) {
+    const auto at = [&](int offset) { return values[min(axis + offset, axes - 1)]; };
+    if (axis + 2 < axes) piece_at<float4>(row, axis) = {at(0), at(1), at(2), at(3)};
+    else piece_at<float2>(row, axis) = {at(0), at(1)};
+  }
 }
 template <class T> INLINE void prefetch(CArray<T, 2>, Index) {}
 
 INLINE void atomic_add(CArray<Index, 1> array, Index i, Index value) {
-  atomicAdd(reinterpret_cast<unsigned long long*>(&array[i]), (unsigned long long)value);
+  if (lane_numbers() == 0) atomicAdd(reinterpret_cast<unsigned long long*>(&array[i]), value);
 }
-INLINE void atomic_min(CArray<Index, 1> array, Index i, Index value) { atomicMin(&array[i], value); }
+INLINE void atomic_min(CArray<Index, 1> array, Index i, Index value) {
+  if (lane_numbers() == 0) atomicMin(&array[i], value);
+}
 }  // namespace builtin

@@ -15,7 +15,7 @@ from cupyx.jit import _compile, _cuda_types
 from cupyx.jit._internal_types import BuiltinFunc, Data
 
 from starfold_gpu.engines import binding
-from starfold_gpu.engines.language import DIMS, LANES, Builtin, DeviceFunction, Kernel
+from starfold_gpu.engines.language import DIMS, IN_WARP, LANES, Builtin, DeviceFunction, Kernel
 
 _INDEX = _cuda_types.Scalar(np.int64)
 
@@ -123,8 +123,8 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     ),
     "bits_float": _always(np.float32),
     "any_lane": _always(np.bool_),
-    "count_lanes": _always(np.int64),
-    "first_lane": _always(np.int64),
+    "sync_lanes": lambda: _cuda_types.void,
+    **dict.fromkeys(("count_lanes", "first_lane", "append"), _always(np.int64)),
     "where": lambda *kinds: _common(*kinds[1:]),
     "in_lane": lambda *kinds: kinds[0],
     "load": lambda *kinds: kinds[0].child_type,
@@ -134,12 +134,14 @@ _BUILTINS |= {name: _PrivateArray(name) for name in ("local", "pool")}
 
 
 @functools.cache
-def _rebound(function: Callable[..., Any], dims: int) -> Callable[..., Any]:
+def _rebound(function: Callable[..., Any], dims: int, lanes: int) -> Callable[..., Any]:
+    constants = {LANES: lanes, DIMS: dims, IN_WARP: lanes > 1}
+
     def translate(value: Any) -> Any:
         if isinstance(value, Builtin):
-            return 1 if value == LANES else dims if value == DIMS else _BUILTINS[value.name]
+            return constants[value] if value in constants else _BUILTINS[value.name]
         if isinstance(value, DeviceFunction):
-            return _Helper(_rebound(value.function, dims))
+            return _Helper(_rebound(value.function, dims, lanes))
         return value
 
     return binding.rebind(function, translate)
@@ -148,9 +150,10 @@ def _rebound(function: Callable[..., Any], dims: int) -> Callable[..., Any]:
 def _entry_point(kernel: Kernel, body: str) -> str:
     """The `__global__` function: it regroups the words of `binding.flatten` and calls the body.
 
-    A launch may cover only a part of the grid, from the thread `first` on.
+    A launch may cover only a part of the grid, from the thread `first` on. A CUDA graph repeats
+    its arguments, so a step counts from `*steps_done` unless that is null.
     """
-    declared = ["Index step", "Index first", "Index entries", "Index items"]
+    declared = ["Index step", "Index* steps_done", "Index first", "Index entries", "Index items"]
 
     def word(kind: str) -> str:
         declared.append(f"{kind} word{len(declared)}")
@@ -164,7 +167,8 @@ def _entry_point(kernel: Kernel, body: str) -> str:
             return "{" + pointer + ", {{" + ", ".join(word("Index") for _ in parameter.axes) + "}}}"
         return word("Index")
 
-    arguments = ["step"] * kernel.stepped + ["thread / items", "thread % items"]
+    arguments = ["step + (steps_done ? *steps_done : 0)"] * kernel.stepped
+    arguments += "thread / items", "thread % items & -LANES"
     arguments += map(gather, binding.parameters(kernel).values())
     return f"""
 extern "C" __global__ void launch_{kernel.name}({", ".join(declared)}) {{
@@ -175,19 +179,24 @@ extern "C" __global__ void launch_{kernel.name}({", ".join(declared)}) {{
 
 
 @functools.cache
-def cuda_text(kernel: Kernel, dims: int) -> str:
+def cuda_text(kernel: Kernel, dims: int, lanes: int) -> str:
     """A whole translation unit, whose one kernel is `launch_<name>`."""
     supplied = [_cuda_type(parameter) for parameter in binding.parameters(kernel).values()]
     signature = [_INDEX] * (2 + kernel.stepped) + supplied
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Decorator .* may not supported")
         result = _compile.transpile(
-            _rebound(kernel.function, dims), ["__device__"], "numpy", signature, _cuda_types.void
+            _rebound(kernel.function, dims, lanes),
+            ["__device__"],
+            "numpy",
+            signature,
+            _cuda_types.void,
         )
     functions = result.code.replace('#include "cupy/float16.cuh"', "")
     records = {kind._definition(): None for kind in supplied if isinstance(kind, _Record)}
     return "\n".join(
         [
+            f"#define LANES {lanes}",
             resources.files(__package__).joinpath("cuda_prelude.cuh").read_text(),
             *records,
             functions.replace("__device__", "INLINE").replace("ptrdiff_t", "Index"),

@@ -91,6 +91,10 @@ class Engine(ABC):
     ) -> None:
         """Run `kernel` on a grid of (entries, items); `dims` becomes its constant `DIMS`."""
 
+    def lanes(self, kernel: Kernel) -> int:
+        """The `LANES` of a kernel that is marked `packets`."""
+        return kernel.lanes
+
     @abstractmethod
     def free_bytes(self) -> int: ...
 

@@ -3,7 +3,8 @@
 A kernel is a function of `(entry, item, *arguments)`, run once for each item of each entry of a
 batch. With `lanes=N` the CPU runs N consecutive items at once: `item` is the first of them, and
 `load` and `each_lane` give SIMD vectors. A GPU thread is one lane, so there the same values are
-scalars.
+scalars. It works alone, as if `LANES` were 1, unless the kernel is marked `packets`: then N threads
+of a warp are the lanes of one packet, and each repeats its scalar steps.
 """
 
 from collections.abc import Callable
@@ -58,6 +59,7 @@ class Builtin:
 
 LANES: Any = Builtin("LANES")
 DIMS: Any = Builtin("DIMS")  # the `dims` of the launch
+IN_WARP: Any = Builtin("IN_WARP")  # whether the lanes are several threads of a GPU
 
 fma: Any = Builtin("fma")  # (a, b, c): a * b + c, rounded once
 sqrt: Any = Builtin("sqrt")
@@ -72,9 +74,15 @@ count_lanes: Any = Builtin("count_lanes")  # (condition): in how many it holds
 first_lane: Any = Builtin("first_lane")  # (condition): the lowest lane in which it holds
 least_lane: Any = Builtin("least_lane")  # (values): the smallest, of int32
 in_lane: Any = Builtin("in_lane")  # (values, lane): one lane's value
+# (): in a warp, wait for the packet's other threads. It must come between their reads of an element
+# and a write to it, and between one lane's write and another's read.
+sync_lanes: Any = Builtin("sync_lanes")
 
 local: Any = Builtin("local")  # (size, value): a private array of constant size, filled
-pool: Any = Builtin("pool")  # (size, value): as `local`, but LANES times as long and not filled
+pool: Any = Builtin("pool")  # (size, value): as `local`, unfilled, with room to `append` that many
+# (pool, size, values, wanted): the new size. The CPU keeps the whole vector if any lane is wanted.
+# A thread keeps only its own wanted values, so its size is its own: compare it within `any_lane`.
+append: Any = Builtin("append")
 load: Any = Builtin("load")  # (array, first): array[first + lane]
 store: Any = Builtin("store")  # (array, first, values)
 # (out, table, rows, first): out[axis] = table[rows[first + lane], axis], for a local `out`.
@@ -84,6 +92,7 @@ store_rows: Any = Builtin("store_rows")  # (table, first, values): table[first +
 prefetch: Any = Builtin("prefetch")  # (table, row): a hint to the CPU's cache; nothing on a GPU
 
 # (array, index, value), on int64 alone: the order of threads then cannot change the outcome.
+# A packet makes each once.
 atomic_add: Any = Builtin("atomic_add")
 atomic_min: Any = Builtin("atomic_min")
 
@@ -98,6 +107,7 @@ class Kernel:
     function: Callable[..., None]
     lanes: int
     as_written: bool = False
+    packets: bool = False
 
     @property
     def name(self) -> str:
@@ -114,13 +124,16 @@ def device_function(function: Function) -> Function:
     return cast(Function, DeviceFunction(function))
 
 
-def kernel(*, lanes: int = 1, as_written: bool = False) -> Callable[[Callable[..., None]], Kernel]:
+def kernel(
+    *, lanes: int = 1, as_written: bool = False, packets: bool = False
+) -> Callable[[Callable[..., None]], Kernel]:
     """Mark a function that `Engine.launch` can run.
 
     `as_written` is for one that interleaves its own work. The CPU then keeps its order of
     operations, and takes only as many of its lanes at once as fit a register.
+    `packets` is for one whose lanes gain by deciding together, as in a tree walk.
     """
-    return lambda function: Kernel(function, lanes, as_written)
+    return lambda function: Kernel(function, lanes, as_written, packets)
 
 
 def round_up(count: int, multiple: int) -> int:

@@ -198,12 +198,15 @@ def _lane_bits(builder: Any, condition: Any) -> Any:
     return builder.zext(bits, ir.IntType(64))
 
 
-@intrinsic
-def _any_lane(_: Any, condition: Vector) -> Any:
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return cgutils.is_not_null(builder, _lane_bits(builder, values[0]))
+def holds_in_any(builder: Any, condition: Any) -> Any:
+    if not isinstance(condition.type, ir.VectorType):
+        return condition
+    return cgutils.is_not_null(builder, _lane_bits(builder, condition))
 
-    return types.boolean(condition), generate
+
+@intrinsic
+def _any_lane(_: Any, condition: Any) -> Any:
+    return types.boolean(condition), lambda c, builder, s, values: holds_in_any(builder, values[0])
 
 
 @intrinsic
@@ -270,4 +273,6 @@ BUILTINS = {
     "first_lane": _first_lane,
     "least_lane": _least_lane,
     "in_lane": _in_lane,
+    "sync_lanes": intrinsic(lambda _: (types.none(), lambda c, *_: c.get_dummy_value())),
+    "IN_WARP": False,
 }

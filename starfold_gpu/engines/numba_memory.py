@@ -12,7 +12,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
 
 from starfold_gpu.engines.language import row_width
-from starfold_gpu.engines.numba_lanes import INT32, Vector, convert, extend, shuffle
+from starfold_gpu.engines.numba_lanes import INT32, Vector, convert, extend, holds_in_any, shuffle
 
 INT64 = ir.IntType(64)
 
@@ -123,6 +123,15 @@ def _private_array(times: int, filled: bool) -> Any:
         return View(dtype, 1, count)(size, dtype), generate
 
     return allocate
+
+
+@intrinsic
+def _append(_: Any, pool: View, size: Any, vector: Vector, wanted: Vector) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        builder.store(values[2], _locate(builder, values[0], [values[1]])[0])
+        return builder.add(values[1], builder.zext(holds_in_any(builder, values[3]), INT64))
+
+    return types.int64(pool, types.int64, vector, wanted), generate
 
 
 @intrinsic
@@ -250,6 +259,7 @@ def of_width(lanes: int) -> dict[str, Any]:
 
 BUILTINS = {
     "local": _private_array(1, filled=True),
+    "append": _append,
     "store": _store,
     "gather_rows": _gather_rows,
     "store_rows": _store_rows,

@@ -1,4 +1,4 @@
-"""The real `cupy` engine with no GPU: its CUDA text built for the host, over strict stand-ins."""
+"""The real `cupy` engine with no GPU: its PTX on the warp simulator, over strict stand-ins."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -8,7 +8,7 @@ from tests.emulator.device import Device
 
 
 @contextmanager
-def emulated_gpu(trusted: bool = True, **options) -> Iterator[Device]:
+def emulated_gpu(trusted: bool = True, kind: type[Device] = Device, **options) -> Iterator[Device]:
     """Within this block a GPU seems to answer, and `engine="cupy"` runs on the yielded device.
 
     A `trusted` one is spared its self-test, which would add to every test's time and counts.
@@ -16,7 +16,7 @@ def emulated_gpu(trusted: bool = True, **options) -> Iterator[Device]:
     from starfold_gpu.devices import self_test
     from starfold_gpu.engines import cuda, diagnosis
 
-    device = Device(**options)
+    device = kind(**options)
     with (
         mock.patch.object(cuda, "cupy", device.as_cupy()),
         mock.patch.object(cuda, "_compiled", device.compile),

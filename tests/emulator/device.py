@@ -2,20 +2,22 @@
 refuses, poisons fresh memory, and counts bytes, launches and synchronisations."""
 
 import ctypes
+import itertools
 import threading
 import time
 import weakref
 from collections import Counter
 from collections.abc import Callable
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 
 from starfold_gpu.engines.numba_code import compile_kernel
-from tests.emulator.host_build import run_on_host
+from tests.emulator.programs import program_of
 
-POISON = 0xA5
+POISON, ALIGNMENT = 0xA5, 512
 MAX_BLOCKS, MAX_BLOCK = 2**31 - 1, 1024
 
 
@@ -80,7 +82,7 @@ class DeviceArray:
     def sort(self) -> None:
         if not self.flags.c_contiguous:
             raise NotImplementedError("Sorting non-contiguous array is not supported.")
-        self._device.counts.update(sorts=1, merge_sorts=int(self.ndim > 1))
+        self._device.count_sort(self)
         # Thrust's work space: a second buffer, or row numbers and a buffer of (row, value) pairs.
         merged = min(self.size, max(2**22, self.shape[-1]))
         self._device.empty((self.size if self.ndim == 1 else 3 * merged,), np.int64)
@@ -115,17 +117,42 @@ def _on_device(array: DeviceArray) -> np.ndarray:
     return array._memory
 
 
-def _run_with_numba(kernel, dims, step, first, entries, items, *words) -> None:
-    assert first == 0, "only the CUDA text runs a part of a grid"
-    block, stop = ((step, step + 1), (0, entries), (0, items)), ctypes.c_int32(0)
+def run_with_numba(kernel, dims, step, done, first, entries, items, *arguments, part=None) -> None:
+    """A launch's arguments, given to the CPU's code. `part` is a span of the items."""
+    assert first == 0, "only the simulator runs the parts of a launch"
+    step += done[0] if isinstance(done, np.ndarray) else 0
+    words = [own.ctypes.data if isinstance(own, np.ndarray) else own for own in arguments]
+    block, stop = ((step, step + 1), (0, entries), part or (0, items)), ctypes.c_int32(0)
     compile_kernel(kernel, dims)(*block, np.array(words, np.int64), ctypes.addressof(stop))
+
+
+class Stream:
+    """It serves only to capture a graph, whose launches keep the arguments that they were given."""
+
+    def __init__(self, device: "Device", non_blocking: bool) -> None:
+        assert non_blocking, "work on the default stream, from any thread, would spoil the capture"
+        self._device, self.captured = device, None
+
+    def begin_capture(self) -> None:
+        self.captured = []
+
+    def end_capture(self) -> SimpleNamespace:
+        nodes, self.captured = self.captured, None
+
+        def launch() -> None:
+            self._device.counts["launches"] += 1
+            for node in nodes:
+                node()
+
+        return SimpleNamespace(launch=launch)
 
 
 class Device:
     """`memory` is what it has; it reports `claimed`, as when another program takes the rest.
 
-    With `fast`, launches run the CPU's code in place of the CUDA text, so that whole runs are
+    With `fast`, launches run the CPU's code in place of the simulator, so that whole runs are
     quick. That tests the engine's batching, memory and transfers, but not the GPU's arithmetic.
+    With `strict`, every index is checked against its own axis, and lanes are scheduled apart.
     With `watchdog`, it says that it limits a launch's time. `faults` maps a kernel's name to a
     function that is called after each of its launches, with the memory of the arrays it was given.
     """
@@ -134,15 +161,16 @@ class Device:
         self,
         memory: int = 2**33,
         claimed: int = 0,
-        sanitize: bool = False,
+        strict: bool = False,
         fast: bool = False,
         watchdog: bool = False,
         faults: dict[str, Callable[[list[np.ndarray]], None]] | None = None,
     ):
         self.memory, self.claimed = memory, claimed or memory
-        self._sanitize, self._fast = sanitize, fast
+        self._strict, self._fast = strict, fast
         self.seconds = 0.0  # of CPU, spent on what a GPU would do
         self.used = self.peak = 0
+        self._seeds = itertools.count()
         self.counts: Counter[str] = Counter()
         self.downloads: list[tuple[np.dtype, tuple[int, ...]]] = []
         self.kernels: set[str] = set()
@@ -185,7 +213,9 @@ class Device:
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
         free = self.get_allocator()(size)
         with self.working():
-            array = DeviceArray(self, np.full(size, POISON, np.uint8).view(dtype).reshape(shape))
+            raw = np.full(size + 2 * ALIGNMENT, POISON, np.uint8)  # so that no two arrays touch
+            memory = raw[-raw.ctypes.data % ALIGNMENT :][:size]
+            array = DeviceArray(self, memory.view(dtype).reshape(shape))
         self.used += size
         self.peak = max(self.peak, self.used)
         weakref.finalize(array, self._release, size, free)
@@ -208,21 +238,34 @@ class Device:
         with self.working():
             np.copyto(_on_device(target), _on_device(source))
 
-    def compile(self, kernel, dims: int, _device: int):
-        def launch(grid: tuple[int], block: tuple[int], arguments: tuple) -> None:
+    def count_sort(self, array: DeviceArray) -> None:
+        self.counts.update(sorts=1, merge_sorts=int(array.ndim > 1))
+
+    def execute(self, kernel, dims: int, lanes: int, blocks: int, block: int, words: list) -> None:
+        if self._fast:
+            run_with_numba(kernel, dims, *words)
+        else:
+            program = program_of(kernel, dims, lanes, checked=self._strict)
+            program.launch(blocks, block, words, independent=self._strict, seed=next(self._seeds))
+
+    def compile(self, kernel, dims: int, lanes: int, _device: int):
+        def run(blocks: int, block: int, arguments: tuple) -> None:
+            self.kernels.add(kernel.name)
+            self.most_blocks[kernel.name] = max(self.most_blocks[kernel.name], blocks)
+            with self.working():
+                words = [a if type(a) is np.int64 else _on_device(a) for a in arguments]
+                self.execute(kernel, dims, lanes, blocks, block, words)
+            if fault := self.faults.get(kernel.name):
+                fault([word for word in words[2:] if isinstance(word, np.ndarray)])
+
+        def launch(grid: tuple[int], block: tuple[int], arguments: tuple, stream=None) -> None:
             if not (0 < grid[0] <= MAX_BLOCKS and 0 < block[0] <= MAX_BLOCK):
                 raise RuntimeError("CUDA_ERROR_INVALID_VALUE: invalid argument")
             self.counts["launches"] += 1
-            self.kernels.add(kernel.name)
-            self.most_blocks[kernel.name] = max(self.most_blocks[kernel.name], grid[0])
-            with self.working():
-                words = [a if type(a) is np.int64 else _on_device(a).ctypes.data for a in arguments]
-                if self._fast:
-                    _run_with_numba(kernel, dims, *words)
-                else:
-                    run_on_host(kernel, dims, grid[0], block[0], words, sanitize=self._sanitize)
-            if fault := self.faults.get(kernel.name):
-                fault([a._memory for a in arguments if isinstance(a, DeviceArray)])
+            if stream is None:
+                run(*grid, *block, arguments)
+            else:
+                stream.captured.append(partial(run, *grid, *block, arguments))
 
         return launch
 
@@ -241,6 +284,7 @@ class Device:
             **own("get_allocator", "set_allocator", "using_allocator"),
             runtime=runtime,
             MemoryPool=Pool,
+            Stream=partial(Stream, self),
             get_current_stream=lambda: SimpleNamespace(ptr=0),
         )
         return SimpleNamespace(

@@ -118,7 +118,7 @@ def _ranked_above(
             for member in range(LEAF):
                 bits = float_bits(distances[member])
                 size = hold(held, size, where(bits > floor, bits, ABOVE_ALL), ceiling)
-            if size > full:
+            if any_lane(size > full):
                 size, ceiling = thin_out(held, size, ceiling, rank)
                 full = min(size + (3 * size >> 2), held.shape[0] - LEAF)
         passed, height = advance(passed, height, wanted)
@@ -160,7 +160,7 @@ def _bracket(
     return low, high, min(left, i32(HIGHEST_RANK))
 
 
-@kernel(lanes=LEAF)
+@kernel(lanes=LEAF, packets=True)
 def select_core_distances(
     fit: int,
     first: int,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from starfold_gpu.engines.language import (
+    IN_WARP,
     LANES,
     Array,
     Lanes,
@@ -52,6 +53,8 @@ def rank_bits(value: float) -> int:
 
 @device_function
 def gather(values: Array, indices: Lanes) -> Lanes:
+    if IN_WARP:
+        return values[indices]
     found = local(LANES, values[0])
     for lane in range(LANES):
         found[lane] = values[in_lane(indices, lane)]

@@ -11,6 +11,7 @@ from starfold_gpu.engines.language import (
     Array,
     Lanes,
     any_lane,
+    append,
     bits_float,
     device_function,
     each_lane,
@@ -18,7 +19,6 @@ from starfold_gpu.engines.language import (
     float_bits,
     fma,
     i32,
-    i64,
     where,
 )
 from starfold_gpu.fitting.primitives.arithmetic import FAR
@@ -31,9 +31,8 @@ GUESSES = 10  # interpolations, after which bisection takes over so that the sea
 
 @device_function
 def hold(held: Array, size: int, values: Lanes, ceiling: Lanes) -> int:
-    """Append the lanes' values if any is below its ceiling. Returns the new size."""
-    held[size] = values
-    return size + i64(any_lane(values < ceiling))
+    """Append at least the values that are below their ceilings. Returns the new size."""
+    return append(held, size, values, values < ceiling)
 
 
 @device_function
