@@ -64,7 +64,7 @@ class Starfold(ClusterMixin, BaseEstimator):
         columns: Sequence[str] | None = None,
         errors: Errors | None = None,
         correlations: Mapping[tuple[Any, Any], Any] | None = None,
-        carry: Sequence[str] | None = None,
+        carry: Sequence[str] | Mapping[str, Any] | None = None,
         plot: Sequence[tuple[str, str]] | None = None,
         missing: Any = None,
         keep_placeholders: bool = False,

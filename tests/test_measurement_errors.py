@@ -11,7 +11,8 @@ from starfold_gpu.cli.arguments import make_parser
 from starfold_gpu.cli.reading import read_arguments
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.ensemble.refits import gaussian_errors, with_input_rows
-from starfold_gpu.tables.kept import LeftOut, keep_rows
+from starfold_gpu.tables.kept import keep_rows
+from starfold_gpu.tables.left_out import LeftOut
 from tests.helpers import blobs, quick
 
 X = blobs(60, 3)[0]

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import os
+import re
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -51,11 +52,14 @@ def _separator(text: str) -> str:
 
 def _items(text: str, separator: str = ",") -> list[str]:
     """Split as a line of CSV, so that a name with a comma can be quoted, but not in `f(a,b)`."""
-    line, items = " ".join(text.splitlines()), list[str]()
+    line = re.sub(rf'"\s+(?={separator}|$)', '"', " ".join(text.splitlines()))
+    items = list[str]()
     try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error as error:  # leniently, `"BP-RP"*2` would become `BP-RP*2`
+        raise argparse.ArgumentTypeError(
+            f"{error}. Within an expression, put a name in single quotes"
+        ) from None
     balanced, depth = line.count("(") == line.count(")"), 0
     for cell in cells:
         items.append(f"{items.pop()}{separator}{cell}" if balanced and depth > 0 else cell)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.results.source import Source
-from starfold_gpu.tables.kept import LeftOut
+from starfold_gpu.tables.left_out import LeftOut
 
 # By a column's name, its values for the kept rows and its description.
 KeptColumns = dict[str, tuple[np.ndarray, str]]

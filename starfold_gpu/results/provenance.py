@@ -11,7 +11,8 @@ from starfold_gpu.engines.diagnosis import installed_version
 from starfold_gpu.method.ensemble.refits import Sampler
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.fingerprint import fingerprint
-from starfold_gpu.tables.kept import KeptTable, LeftOut
+from starfold_gpu.tables.kept import KeptTable
+from starfold_gpu.tables.left_out import LeftOut
 from starfold_gpu.version import __version__
 
 _LIBRARIES = ("numpy", "scipy", "numba", "optuna", "scikit-learn")

@@ -25,7 +25,7 @@ from starfold_gpu.results.result import Result
 from starfold_gpu.results.source import Identifiers, Source
 from starfold_gpu.tables.carried import CarriedColumn
 from starfold_gpu.tables.encoding import ColumnEncoding, SourceColumn
-from starfold_gpu.tables.kept import Undefined
+from starfold_gpu.tables.left_out import Undefined
 
 INT, FLOAT, BOOL, TEXT, MAPPING = map(Value, (int, float, bool, str, dict))
 INTS, FLOATS, TEXTS = map(Many, (INT, FLOAT, TEXT))

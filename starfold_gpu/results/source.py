@@ -8,7 +8,7 @@ import numpy as np
 from starfold_gpu.method.units import Units
 from starfold_gpu.tables.carried import CarriedColumn, Panels
 from starfold_gpu.tables.encoding import ColumnEncoding
-from starfold_gpu.tables.kept import Undefined
+from starfold_gpu.tables.left_out import Undefined
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,10 @@ class Term:
     def is_number(self) -> bool:
         return np.ndim(self.values) == 0
 
+    @property
+    def has_unit(self) -> bool:
+        return self.unit is not None and bool(str(self.unit))
+
     def times(self, factor: float, unit: Any) -> "Term":
         slopes = {key: slope * factor for key, slope in self.slopes.items()}
         return replace(self, values=self.values * factor, unit=unit, slopes=slopes)
@@ -67,11 +71,11 @@ def _pure(term: Term) -> Converted:
 
 
 def _shared(first: Term, second: Term) -> Converted:
-    if first.unit is None or second.unit is None or first.unit == second.unit:
-        return (first, second), second.unit if first.unit is None else first.unit
+    if not first.has_unit or not second.has_unit or first.unit == second.unit:
+        return (first, second), second.unit if second.has_unit else first.unit
     if first.rescaled or second.rescaled or not second.unit.is_equivalent(first.unit):
         raise InputError(
-            f"joins values in {first.unit or 'no unit'} and in {second.unit or 'no unit'}. To take "
+            f"joins values in {first.unit} and in {second.unit}. To take "
             "a column's numbers as they are, write value(column)"
         )
     return (first, second.times(second.unit.to(first.unit), first.unit)), first.unit
@@ -87,7 +91,7 @@ def _product(power: int) -> Callable[[Term, Term], Converted]:
             return (first, replace(second, rescaled=True)), second.unit**power
         unit = first.unit * second.unit**power
         if unit.is_equivalent(""):
-            return (first.times(unit.to(""), None), second), None
+            return (first.times(unit.to(""), None), second), parse_unit("")
         return (first, second), unit
 
     return rule
@@ -106,7 +110,7 @@ def _root(term: Term) -> Converted:
 
 
 def _angle(term: Term, assumed: str, wanted: str) -> Converted:
-    unit = parse_unit(assumed) if term.unit is None else term.unit
+    unit = term.unit if term.has_unit else parse_unit(assumed)
     if not unit.is_equivalent(wanted):
         raise InputError(f"needs an angle, not values in {unit}")
     return [term.times(unit.to(wanted), None)], parse_unit(wanted)
@@ -118,7 +122,7 @@ def _of_angle(term: Term) -> Converted:
             "needs radians, and its column has no unit and goes beyond a whole turn. If that is "
             "in degrees, put radians() around it"
         )
-    return _angle(term, "rad", "rad")[0], None
+    return _angle(term, "rad", "rad")[0], parse_unit("")
 
 
 def _bearing(first: Term, second: Term) -> Converted:

@@ -1,9 +1,7 @@
 """The rows of a table that a run can use, and the refusal of tables that it cannot."""
 
-import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any, TypedDict
 
 import numpy as np
@@ -20,13 +18,15 @@ from starfold_gpu.tables.encoding import (
     refuse_placeholders,
     refuse_undeclared_angles,
 )
-from starfold_gpu.tables.errors import check_errors, given_errors, named_errors
+from starfold_gpu.tables.errors import given_errors
 from starfold_gpu.tables.frames import Frame, as_frame, check_size
 from starfold_gpu.tables.holdout import DEFAULT_SHARE, hold_out
 from starfold_gpu.tables.labels import number_units, pick_column, refuse_identifiers
+from starfold_gpu.tables.left_out import LeftOut, Undefined, blank_and_mark, mark_undefined
+from starfold_gpu.tables.measured import NamedErrors, checked_errors, error_sources
 from starfold_gpu.tables.numeric import as_floats, name_column
-from starfold_gpu.tables.propagation import Measured, measured_columns, propagate, slopes_of
-from starfold_gpu.tables.selection import Selection, Values, sources_of
+from starfold_gpu.tables.propagation import measured_columns
+from starfold_gpu.tables.selection import Selection, sources_of
 
 MIN_COLUMNS = 2
 
@@ -43,26 +43,6 @@ class TableOptions(TypedDict, total=False):
     missing: float | Sequence[float] | Mapping[Any, Any] | None
     periodic: Mapping[Any, float] | None
     keep_placeholders: bool
-
-
-class LeftOut(IntEnum):
-    KEPT = 0
-    MISSING_VALUE = 1
-    PLACEHOLDER = 2
-    MISSING_ERROR = 3
-    HELD_OUT = 4
-
-
-@dataclass(frozen=True)
-class Undefined:
-    """The rows that lack a value because an expression has none there."""
-
-    causes: tuple[str, ...]
-    by_row: np.ndarray  # for each input row its cause, or -1
-
-    def counts(self) -> dict[str, int]:
-        counts = np.bincount(self.by_row[self.by_row >= 0], minlength=len(self.causes))
-        return dict(zip(self.causes, counts.tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -102,28 +82,6 @@ def _too_few_rows(
     return InputError("; ".join([message, *(undefined.causes if undefined else ())]))
 
 
-def _mark(left_out: np.ndarray, values: np.ndarray, reason: LeftOut) -> None:
-    """Give that reason to the rows that lack a value, unless they have one already."""
-    lacking = ~np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
-    left_out[(left_out == LeftOut.KEPT) & lacking] = reason
-
-
-def _blank(left_out: np.ndarray, matrix: np.ndarray, reading: ColumnEncoding) -> None:
-    _mark(left_out, matrix, LeftOut.MISSING_VALUE)
-    reading.blank(matrix)
-    _mark(left_out, matrix, LeftOut.PLACEHOLDER)
-
-
-def _undefined(values: Values, left_out: np.ndarray) -> Undefined | None:
-    causes, by_row = list[str](), np.full(len(left_out), -1, np.int32)
-    for term in values.terms.values():
-        for cause, rows in term.faults.items():
-            if (own := rows & (left_out == LeftOut.KEPT)).any():
-                left_out[own], by_row[own] = LeftOut.MISSING_VALUE, len(causes)
-                causes.append(cause)
-    return Undefined(tuple(causes), by_row) if causes else None
-
-
 def _held_rows(
     frame: Frame, complete: np.ndarray, unit_ids: np.ndarray | None, share: Any, by: Any, seed: int
 ) -> np.ndarray:
@@ -134,55 +92,6 @@ def _held_rows(
     return complete & hold_out(
         np.arange(len(complete)) if unit_ids is None else unit_ids, share, order, seed
     )
-
-
-def _checked_errors(
-    errors: np.ndarray,
-    correlations: covariances.Correlations,
-    kept: np.ndarray,
-    names: Names,
-    title: str,
-) -> np.ndarray:
-    """Deviations or covariances by input row, with any correlations put in."""
-    if errors.ndim == 2:
-        check_errors(errors[kept], np.flatnonzero(kept), names, title)
-        if not correlations:
-            return errors
-        errors = covariances.with_correlations(errors, correlations)
-    elif correlations:
-        raise InputError("X_err holds covariances, so it takes no correlations")
-    covariances.check_covariances(errors, kept)
-    return errors
-
-
-class _NamedErrors:
-    """What `errors` and `correlations` give, by input row."""
-
-    def __init__(
-        self, selection: Selection, measured: Measured, correlations: Any, values: Values
-    ) -> None:
-        frame, columns = selection.frame, measured.columns
-        encoding, self.names = selection.encoding(columns), selection.names(columns)
-        self.deviations = self.propagated = None
-        if measured.errors is not None:
-            fitted = dict(zip(selection.fitted, values.units, strict=True))
-            units = [fitted.get(own, frame.unit(own.sources[0])) for own in columns]
-            self.deviations = named_errors(frame, measured.errors, encoding, self.names, units)
-        self.pairs = covariances.read_correlations(frame, correlations or {}, encoding, self.names)
-        if self.deviations is not None and list(columns) != list(selection.fitted):
-            slopes = slopes_of(selection.fitted, measured, values.terms)
-            self.propagated = propagate(self.deviations, self.pairs, slopes)
-
-    def mark_missing(self, left_out: np.ndarray) -> None:
-        for own in (*self.pairs.values(), self.deviations, self.propagated):
-            if own is not None:
-                _mark(left_out, own, LeftOut.MISSING_ERROR)
-
-    def of_rows(self, kept: np.ndarray) -> np.ndarray | None:
-        if self.deviations is None:
-            return None
-        errors = _checked_errors(self.deviations, self.pairs, kept, self.names, "the error")
-        return (errors if self.propagated is None else self.propagated)[kept]
 
 
 def _select(
@@ -198,12 +107,6 @@ def _select(
         refuse_identifiers(frame, [column.sources[0] for column in fitted])
     carried = carrying.columns(fitted)
     return Selection(carrying.frame, fitted, carried, **declared, unnamed=frame.names is None)
-
-
-def _error_sources(errors: Any, correlations: Any) -> list[Any]:
-    given = errors.values() if isinstance(errors, Mapping) else errors
-    listed = [] if given is None or isinstance(given, str | numbers.Real) else [*given]
-    return listed + covariances.correlation_sources(correlations)
 
 
 def keep_rows(
@@ -224,7 +127,7 @@ def keep_rows(
     carry: Any = None,
     plot: Any = None,
 ) -> KeptTable:
-    frame, error_names = as_frame(data), _error_sources(errors, correlations)
+    frame, error_names = as_frame(data), error_sources(errors, correlations)
     if correlations and errors is None and x_err is None:
         raise InputError("correlations need the columns' errors too: give errors= (--errors)")
     other_uses = [*error_names, units, *not_fitted, holdout_by if columns is None else None]
@@ -233,15 +136,15 @@ def keep_rows(
     fitted, measured = selection.fitted, measured_columns(selection, errors)
     values = selection.values(fitted, measured.places if isinstance(errors, Mapping) else ())
     matrix, names, reading = values.matrix, selection.names(fitted), selection.reading
-    named = _NamedErrors(selection, measured, correlations, values)
+    named = NamedErrors(selection, measured, correlations, values)
 
     # Placeholders are looked for before any arithmetic, which would disguise them.
     left_out, sources = np.zeros(len(matrix), np.int8), sources_of(frame, fitted)
     raw = selection.values(sources).matrix if values.terms else matrix
-    _blank(left_out, raw, selection.encoding(sources))
-    undefined = _undefined(values, left_out)
+    blank_and_mark(left_out, raw, selection.encoding(sources))
+    undefined = mark_undefined(values, left_out)
     if values.terms:
-        _blank(left_out, matrix, reading)
+        blank_and_mark(left_out, matrix, reading)
     named.mark_missing(left_out)
     complete = left_out == LeftOut.KEPT
     unit_ids = None if units is None else number_units(frame, units, complete)
@@ -274,7 +177,7 @@ def keep_rows(
             if covariances.holds_matrices(x_err)
             else given_errors(x_err, len(matrix), names, values.units)
         )
-        kept_errors = _checked_errors(given, named.pairs, is_kept, names, "X_err")[is_kept]
+        kept_errors = checked_errors(given, named.pairs, is_kept, names, "X_err")[is_kept]
     carried, panels = carrying.read(selection, rows, keep_placeholders=keep_placeholders)
     whole = not any(reading.periods) and len(fitted) == frame.shape[1]
     return KeptTable(

@@ -15,8 +15,8 @@ class Comparison(NamedTuple):
 
     rows: np.ndarray
     rows_outside: np.ndarray
-    above: np.ndarray  # the most by which a larger share of its rows than of the others is above
-    below: np.ndarray  # a value, and below one
+    above: np.ndarray  # the most by which its share above some value exceeds the other rows' share
+    below: np.ndarray  # the same for the shares below a value
     median: np.ndarray
     spread: np.ndarray
     median_outside: np.ndarray

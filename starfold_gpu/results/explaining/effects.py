@@ -1,12 +1,13 @@
 """The effect of every column in every finding."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from starfold_gpu.results.explaining.comparison import Comparison, compare
-from starfold_gpu.results.explaining.dependence import find_dependence
+from starfold_gpu.results.explaining.dependence import Dependence, find_dependence
 from starfold_gpu.results.source import Source
 from starfold_gpu.tables.periodic import find_cut, into_turn
 
@@ -57,25 +58,41 @@ def _directions(found: Comparison, periods: np.ndarray) -> np.ndarray:
     return np.select(list(rules.values()), list(rules), "low")
 
 
-def _shifts(found: Comparison, periods: np.ndarray) -> np.ndarray:
+def _offsets(found: Comparison, periods: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         offsets = found.median - found.median_outside
-        offsets = np.where(periods > 0, (offsets + periods / 2) % periods - periods / 2, offsets)
+        return np.where(periods > 0, (offsets + periods / 2) % periods - periods / 2, offsets)
+
+
+def _shifts(found: Comparison, offsets: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
         scaled = offsets / np.hypot(found.spread, found.spread_outside) * np.sqrt(2)
     return np.where(offsets == 0, 0, scaled)
 
 
 def _follows(
-    source: Source, table: np.ndarray, values: np.ndarray, labels: np.ndarray, found: Comparison
+    dependence: Dependence,
+    labels: np.ndarray,
+    effect_size: np.ndarray,
+    offsets: np.ndarray,
+    names: Sequence[str],
 ) -> np.ndarray:
-    """By finding, the fitted column that may account for the effect of a carried one, or ""."""
-    column, share, residuals = find_dependence(table, values, labels)
-    explained = np.full(count := len(found.rows), share > FOLLOWS)
-    if residuals is not None and share <= FOLLOWS:
-        left = compare(residuals, labels, count)
-        explained = (left.effect_size < found.effect_size / 2) | (left.p_value * count > ALPHA)
-    name = ALL_FITTED if column is None else source.column_names[column]
-    return np.where(explained, np.array(name, object), "")
+    """By finding, the fitted column that may account for the effect of a carried one, or "".
+
+    `offsets` are the findings' from the other rows, in the fitted columns.
+    """
+    count, column = len(effect_size), dependence.column
+    named = np.array(ALL_FITTED if column is None else names[column], object)
+    if dependence.share > FOLLOWS:
+        return np.full(count, named)
+    left = compare(dependence.residuals, labels, count)
+    gone = (left.effect_size < effect_size / 2) | (left.p_value * count > ALPHA)
+    # Over the distance between findings, a slope too slight to see within them gives a shift too.
+    reach = np.nan_to_num(np.abs(offsets) * dependence.unseen_slopes)
+    slight = np.abs(left.median - left.median_outside) < reach.max(axis=1)
+    slight &= left.spread > left.spread_outside / 2
+    doubted = np.where(slight, np.array(names, object)[reach.argmax(axis=1)], "")
+    return np.where(gone & (column is not None), named, doubted)
 
 
 def _cut_open(values: np.ndarray, period: float) -> np.ndarray:
@@ -85,45 +102,53 @@ def _cut_open(values: np.ndarray, period: float) -> np.ndarray:
     )
 
 
-def measure_effects(source: Source, labels: np.ndarray, count: int) -> Effects:
-    """From one row of each unit, as only those are independent."""
-    rows, reading = source.units.rows, source.reading
-    labels, names = labels[rows], source.column_names
-    columns, found, follows = list[Described](), list[Comparison](), list[np.ndarray]()
-    table = np.empty((len(rows), 0)) if source.table is None else source.table[rows]
+def _numeric_columns(source: Source, table: np.ndarray) -> Iterator[tuple[Described, np.ndarray]]:
+    """With their values for one row of each unit, and angles in the table's own turn."""
+    names, reading = source.column_names, source.reading
     for index, values in enumerate((reading.in_own_turn(table) if reading else table).T):
         period = (reading.periods[index] if reading else None) or 0.0
-        columns.append(Described(names[index], source.unit_names[index], period, False))
-        found.append(compare(values, labels, count, period))
-        follows.append(np.full(count, "", object))
+        yield Described(names[index], source.unit_names[index], period, False), values
     for own in source.carried_columns:
-        if own.is_text or own.name in names:
-            continue
-        values = own.masked[source.kept_rows[rows]].astype(np.float64).filled(np.nan)
-        columns.append(Described(own.name, own.unit, own.period, True))
-        found.append(compare(values, labels, count, own.period))
-        follows.append(
-            np.full(count, own.shares_with, object)
-            if own.shares_with or not count
-            else _follows(source, table, _cut_open(values, own.period), labels, found[-1])
-        )
-    shape = len(columns), count
-    fields = range(len(Comparison._fields))
+        if not own.is_text and own.name not in names:
+            values = own.masked[source.kept_rows[source.units.rows]].astype(float).filled(np.nan)
+            yield Described(own.name, own.unit, own.period, True), values
+
+
+def measure_effects(source: Source, labels: np.ndarray, count: int) -> Effects:
+    """From one row of each unit, as only those are independent."""
+    rows, names = source.units.rows, source.column_names
+    table = np.empty((len(rows), 0)) if source.table is None else source.table[rows]
+    labels, listed = labels[rows], list(_numeric_columns(source, table))
+    columns = [column for column, _ in listed]
+    found = [compare(values, labels, count, column.period) for column, values in listed]
+    fields, shape = range(len(Comparison._fields)), (len(columns), count)
     both = Comparison(*(np.reshape([own[i] for own in found], shape).T for i in fields))
     periods = np.array([own.period for own in columns], float)
     carried, chance = np.array([own.carried for own in columns], bool), both.p_value
+
+    offsets, follows = _offsets(both, periods), np.full(shape, "", object)
+    shared = {own.name: own.shares_with for own in source.carried_columns}
+    for index in np.flatnonzero(carried) if count else ():
+        (name, _, period, _), values = listed[index]
+        if shared[name]:
+            follows[index] = shared[name]
+            continue
+        dependence = find_dependence(table, _cut_open(values, period), labels)
+        sizes = both.effect_size[:, index]
+        follows[index] = _follows(dependence, labels, sizes, offsets[:, ~carried], names)
+    # Bonferroni's bound. A fitted column has no test, as the findings were chosen by it.
+    p_values = np.where(carried, np.minimum(chance * count * carried.sum(), 1), np.nan)
     return Effects(
         tuple(columns),
         both.rows,
         both.effect_size,
         _directions(both, periods),
-        _shifts(both, periods),
+        _shifts(both, offsets),
         both.median,
         both.spread,
         both.median_outside,
         both.spread_outside,
         beyond_chance=chance * len(columns) <= ALPHA,
-        # Bonferroni's bound. A fitted column has no test, as the findings were chosen by it.
-        p_value=np.where(carried, np.minimum(chance * count * carried.sum(), 1), np.nan),
-        follows=np.reshape(follows, shape).T,
+        p_value=p_values,
+        follows=np.where(p_values <= ALPHA, follows.T, ""),
     )

@@ -10,7 +10,7 @@ from starfold_gpu.results.words import Rows
 
 MOST_NAMED = 3
 SMALLEST_EFFECT = 0.2  # that of a shift by half a sigma
-SMALLEST_P = 1e-6  # of those that are quoted: the formula is for chance, not for such tails
+SMALLEST_P = 1e-6  # of those that are quoted, as the formula is rough so far out
 NOTHING = "no single column"
 
 Marking = Callable[[str], str]
@@ -48,18 +48,22 @@ def _evidence(effects: Effects, finding: int, index: int) -> str:
     return f"{_trait(effects, finding, index, _quoted)} (effect {size:.2f}, {chance})"
 
 
+def _listed(effects: Effects, finding: int, indices: list[int]) -> str:
+    traits = ", ".join(_evidence(effects, finding, index) for index in indices[:MOST_NAMED])
+    return f"{traits} and {len(indices) - MOST_NAMED} more" if indices[MOST_NAMED:] else traits
+
+
 def _finding_notes(effects: Effects, kind: str, finding: int, marked: np.ndarray) -> list[str]:
     significant = [index for index in effects.ranking(finding) if marked[index]]
     follows, title, notes = effects.follows[finding], f"{kind.capitalize()} {finding}", []
-    if own := [index for index in significant if not follows[index]][:MOST_NAMED]:
-        traits = ", ".join(_evidence(effects, finding, index) for index in own)
+    if own := [index for index in significant if not follows[index]]:
+        traits = _listed(effects, finding, own)
         notes.append(f"{title} has {traits}, which no fit saw: that is independent evidence.")
-    if doubtful := [index for index in significant if follows[index]][:MOST_NAMED]:
-        traits = ", ".join(_evidence(effects, finding, index) for index in doubtful)
+    if doubtful := [index for index in significant if follows[index]]:
         followed = " and ".join(dict.fromkeys(follows[doubtful]))
         notes.append(
-            f"{title} has {traits}, but that may merely follow {followed}, so it is no independent "
-            "evidence."
+            f"{title} has {_listed(effects, finding, doubtful)}, but that may merely follow "
+            f"{followed}, so it is no independent evidence."
         )
     return notes
 
