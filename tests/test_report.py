@@ -1,30 +1,40 @@
-"""The report in a real browser, and its figures."""
+"""The report in a real browser."""
 
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from astropy.table import Table
-from matplotlib.figure import Figure
 
 import starfold_gpu as starfold
 from bench.synthetic import with_many_groups
-from starfold_gpu.plots.clumps import telling_pairs
-from starfold_gpu.results.clumps.catalogue import BY_CLUMP, BY_COLUMN
-from tests.helpers import blobs, quick, require, shared
+from starfold_gpu.plots.scene import Scene
+from starfold_gpu.results.explaining.phrases import phrase
+from starfold_gpu.results.source import Identifiers
+from starfold_gpu.results.summary import recurrence
+from starfold_gpu.tables.carried import CarriedColumn
+from tests.helpers import ROOT, require, shared
+from tests.made_up import HOSTILE, clumps_in, hostile_run
 
-NAMES = ["<script>window.ran = 1</script>", r"$\frac$", "=1+1", '"><img src=x>']
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+GROUPS, CLUMPS = (f'.findings [data-kind="{kind}"] tr' for kind in ("group", "clump"))
+# For each panel, how many of its opaque pixels have each colour that is no grey.
+COLOURS = """() => [...document.querySelectorAll("canvas")].map((canvas) => {
+  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  const counts = {};
+  for (let at = 0; at < data.length; at += 4) {
+    const rgb = [...data.slice(at, at + 3)];
+    if (data[at + 3] === 255 && Math.max(...rgb) - Math.min(...rgb) > 40) {
+      counts[rgb] = (counts[rgb] ?? 0) + 1;
+    }
+  }
+  return counts;
+})"""
 
 
 @pytest.fixture(scope="module")
 def full():
-    x, classes = blobs(300)
-    config = quick(second_look=True, null_families=("gaussian_copula",), alpha=0.2, n_null_max=4)
-    return starfold.recover(
-        Table(x, names=NAMES), truth=np.array(NAMES)[classes], holdout=0.4, config=config
-    )
+    return hostile_run()
 
 
 @pytest.fixture(scope="module")
@@ -36,81 +46,182 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
 
 
-def opened(browser, result, folder, opening="Verdict"):
-    path = starfold.write_report(result, folder / "report.html", title=NAMES[0])
-    page, requests, complaints = browser.new_page(), [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("console", complaints.append)
-    page.on("pageerror", complaints.append)
-    page.goto(path.as_uri())
-    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
-    assert not complaints and path.stat().st_size < 10**7
-    assert page.inner_text("body").startswith(opening)
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Whatever a test does with the page, it must make no request and no complaint."""
+    path, pages, requests, complaints = tmp_path / "report.html", [], [], []
+
+    def open_report(result, **options):
+        starfold.write_report(result, path, title=HOSTILE[0], overwrite=True)
+        assert path.stat().st_size < 10**7
+        pages.append(page := browser.new_page(viewport={"width": 1400, "height": 1100}, **options))
+        page.on("request", lambda request: requests.append(request.url))
+        # Only the tests read pixels back, which Chromium remarks on.
+        page.on("console", lambda said: "getImageData" in said.text or complaints.append(said))
+        page.on("pageerror", complaints.append)
+        page.goto(path.as_uri())
+        return page
+
+    yield open_report
+    for page in pages:
+        page.close()
+    assert {url for url in requests if not url.startswith("data:")} == {path.as_uri()}
+    assert not complaints
+
+
+def pixels(page):
+    return page.evaluate("[...document.querySelectorAll('canvas')].map(own => own.toDataURL())")
+
+
+def cells(page, rows):
+    return page.eval_on_selector_all(
+        rows, "rows => rows.map(r => [...r.cells].map(c => c.innerText))"
+    )
+
+
+def place_of(page, result, panel, row):
+    """On the screen, from the row's values and the panel's limits."""
+    box, own = page.locator("canvas").nth(panel).bounding_box(), Scene(result).panels[panel]
+    x, y = ((a.values[row] - a.limits[0]) / (a.limits[1] - a.limits[0]) for a in (own.x, own.y))
+    return box["x"] + x * box["width"], box["y"] + (1 - y) * box["height"]
+
+
+def test_choosing_a_group_lights_it_alone_in_every_panel(opened, full):
+    page = opened(full)
+    at_first = pixels(page)
+    assert len(at_first) == 7 and all(len(own) >= 3 for own in page.evaluate(COLOURS))
+    page.locator(GROUPS).nth(1).click()
+    for counts in page.evaluate(COLOURS):  # the palette's second colour is orange
+        assert max(counts, key=counts.get) == "230,159,0" and "0,114,178" not in counts
+    assert page.inner_text("#chosen").startswith("Group 1")
+    page.locator(GROUPS).nth(1).click()
+    assert pixels(page) == at_first
+
+
+def test_a_click_on_a_point_and_the_keyboard_choose_alike(opened, full):
+    page = opened(full)
+    at_first = pixels(page)
+    page.mouse.click(*place_of(page, full, 0, np.flatnonzero(full.labels == 2)[0]))
+    assert page.inner_text('.findings [aria-pressed="true"]') == "2"
+    clicked = pixels(page)
+    assert all(map(str.__ne__, clicked, at_first))
+    page.keyboard.press("Escape")
+    assert pixels(page) == at_first
+    page.focus("#level")
+    for key in "Tab", "Enter", "ArrowDown", "ArrowDown":
+        page.keyboard.press(key)
+    assert pixels(page) == clicked
+    page.locator(CLUMPS).first.click()
+    assert page.inner_text("#chosen").startswith("Clump 0") and page.is_checked('[value="clump"]')
+
+
+def test_the_tables_and_panels_follow_the_level(opened, full):
+    page, seen = opened(full), []
+    for k in range(1, 4):
+        page.locator("#level").fill(str(k - 1))
+        level = full.at_level(k)
+        sizes = [[str(group), str(size)] for group, size in enumerate(level.group_sizes)]
+        listed, numbers = cells(page, GROUPS), cells(page, '.numbers [data-kind="group"] tr')
+        assert [row[:2] for row in listed] == [row[:2] for row in numbers] == sizes
+        assert [float(row[2].strip("()")) for row in listed] == pytest.approx(level.p_values)
+        assert [row[2] for row in numbers] == [recurrence(level, group) for group in range(k)]
+        for group, row in enumerate(listed if k > 1 else []):
+            assert row[-1].startswith(phrase(level.effects, group, str))
+        assert page.inner_text("#level-name").startswith(f"{k} group")
+        seen.append(pixels(page))
+    assert all(len(set(own)) == 3 for own in zip(*seen, strict=True))
+
+
+def test_names_ids_and_classes_stay_text(opened, full):
+    page = opened(full)
+    assert page.locator("script").count() == 2 and page.evaluate("window.ran") is None
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    return page
+    for place in ".panels", ".findings", "table:has-text('Purity')":
+        assert all(name in page.inner_text(place) for name in HOSTILE[:3])
+    assert f"Independent evidence: high {HOSTILE[4]}" in page.inner_text(".findings")
+    page.mouse.move(*place_of(page, full, 1, row := 5))
+    assert full.ids.values[full.kept_rows[row]] in page.inner_text("#pointed")
+    assert page.locator("#pointed *").count() == 0
+    assert "<script" not in replace(full, holdout_error=HOSTILE[0])._repr_html_()
+
+
+def test_the_verdict_and_tables_need_no_script(opened, full):
+    page = opened(full.at_level(2), java_script_enabled=False)
+    assert page.inner_text("h1").startswith("Verdict on the groups")
+    listed = page.locator(f"{GROUPS}:visible").all_inner_texts()
+    assert [row.split()[:2] for row in listed] == [
+        [str(group), str(size)] for group, size in enumerate(full.at_level(2).group_sizes)
+    ]
+    assert page.locator("canvas:visible, input:visible").count() == 0
+
+
+def test_clumps_lead_if_the_groups_are_unsupported(opened, full):
+    page = opened(replace(full, verdict="unsupported"))
+    headings = page.locator("h1").all_inner_texts()
+    assert headings == ["3 significant clumps", "Verdict on the groups: unsupported"]
+    assert page.is_checked('[value="clump"]')
 
 
 @pytest.mark.slow
-def test_the_page_works_offline_and_names_stay_text(browser, full, tmp_path):
-    page = opened(browser, full, tmp_path, "Verdict on the groups: supported")
-    assert page.locator("script").count() == 0 and page.locator("img").count() == 13
-    assert all(name in page.inner_text("body") for name in NAMES)
-    assert "<script" not in replace(full, holdout_error=NAMES[0])._repr_html_()
-    with pytest.raises(FileExistsError):
-        starfold.write_report(full, tmp_path / "report.html")
+def test_groups_beyond_the_list_are_counted_and_can_be_chosen(opened, result):
+    many = with_many_groups(result, 1200, 70_000)
+    page = opened(many)
+    assert "1,200 " in page.inner_text("header") and page.locator(GROUPS).count() == 1000
+    for words in "200 more groups are drawn", "60,000 of 70,000 rows are drawn":
+        assert words in page.inner_text(".explorer")
+    apart = np.linalg.norm(many.map[1000:1200, None] - many.map[:1200], axis=2)
+    group = 1000 + np.sort(apart)[:, 1].argmax()
+    page.mouse.click(*place_of(page, many, 0, group))
+    assert page.inner_text("#chosen").strip() == f"Group {group}"
 
 
 @pytest.mark.slow
-def test_a_thousand_groups(browser, result, tmp_path):
-    page = opened(browser, with_many_groups(result, 1000, 70_000), tmp_path)
-    assert "1,000 " in page.inner_text("header") and page.locator("tr").count() < 50
-
-
-@pytest.mark.slow
-def test_clumps_lead_if_the_groups_are_unsupported(browser, full, tmp_path):
-    page = opened(browser, replace(full, verdict="unsupported"), tmp_path, "3 significant clumps")
-    assert page.locator("h1").all_inner_texts()[1:] == ["Verdict on the groups: unsupported"]
-
-
-def test_a_thousand_clumps(browser, full, tmp_path):
-    found, rows = full.clumps, np.arange(70_000)
+def test_a_thousand_clumps_with_the_longest_names_and_many_panels_fit(opened, full):
+    rows, generator = np.arange(70_000), np.random.default_rng(0)
+    labels = np.where(rows < 20_000, rows % 1000, -1)
+    values = generator.normal(size=(len(rows), 10))
+    values[:20_000] = 0.02 * values[:20_000] + values[-1000:][labels[:20_000]]
+    names, present = [f"{index}" + '"' * 10_000 for index in range(10)], np.zeros(len(rows), bool)
     many = replace(
-        found,
-        table=np.random.default_rng(0).normal(size=(len(rows), 4)),
-        labels=np.where(rows < 20_000, rows % 1000, -1),
-        **{name: getattr(found, name)[[0] * 1000] for name in (*BY_CLUMP, *BY_COLUMN)},
+        clumps_in(full.clumps, values[:, :4], labels, names[:4]),
+        carried_columns=tuple(CarriedColumn(names[i], values[:, i], present) for i in range(4, 10)),
+        panels=tuple((names[0], name) for name in names[1:]),
+        ids=Identifiers("id", rows + 10**18, present),
     )
-    page = opened(browser, many, tmp_path, "1,000 significant clumps")
-    assert page.locator("script").count() == 0 and page.locator("tr").count() < 50
-    assert all(name in page.inner_text("body") for name in NAMES)
+    page = opened(many)
+    assert page.inner_text("h1") == "1,000 significant clumps"
+    at_first = pixels(page)
+    page.locator(CLUMPS).last.click()
+    assert all(map(str.__ne__, pixels(page), at_first))
 
 
-def test_clumps_are_shown_in_the_pairs_where_they_are_tight(full):
-    table = np.random.default_rng(0).normal(size=(2000, 5))
-    table[:100] *= [0.01, 0.3, 0.06, 0.01, 0.3]
-    labels = np.where(np.arange(2000) < 100, 0, -1)
-    named = {"columns": tuple("abcde"), "column_units": ("",) * 5}
-    found = replace(full.clumps, table=table, labels=labels, **named)
-    assert telling_pairs(found)[:2] == [(0, 3), (1, 4)] and 2 in telling_pairs(found)[2]
-    members = starfold.plots.clumps_in_columns(found, Figure().subplots()).collections[1]
-    assert np.array_equal(np.sort(members.get_offsets(), 0), np.sort(table[:100, [0, 3]], 0))
+def test_rows_outside_a_view_are_counted(opened, full):
+    table, labels = np.random.default_rng(0).normal(size=(500, 2)), np.repeat([0, -1], [50, 450])
+    table[[0, 100, 101], 0] = 1e6
+    page = opened(clumps_in(full.clumps, table, labels, "ab"))
+    page.click(CLUMPS)
+    said = page.inner_text(".panel figcaption").splitlines()
+    assert said == ["3 rows lie outside this view", "1 of them in clump 0"]
 
 
-def test_a_run_of_the_cpu_starfold(browser, tmp_path):
-    page = opened(browser, starfold.load(shared("reference", "digits_run")), tmp_path)
-    assert "Fresh gap" in page.inner_text("body")
+@pytest.mark.parametrize(
+    "folder", sorted((ROOT / "tests" / "saved").iterdir()), ids=lambda p: p.name
+)
+def test_a_saved_run(opened, folder):
+    result = starfold.load(folder)
+    page = opened(result)
+    page.locator(".findings tbody tr").first.click()
+    assert page.locator('.findings [aria-pressed="true"]').count() == 1
+    assert "nan" not in page.inner_text("body").split()
 
 
-@pytest.mark.parametrize("name", starfold.plots.__all__)
-def test_each_figure_draws_on_the_given_axes(full, name):
-    ax = Figure().subplots()
-    assert getattr(starfold.plots, name)(full, ax) is ax and ax.has_data()
+def test_a_run_of_the_cpu_starfold(opened):
+    page = opened(starfold.load(shared("reference", "digits_run")))
+    assert "Fresh gap" in page.inner_text("body") and page.locator("canvas").count() == 0
 
 
-def test_a_figure_shows_the_tables_own_values_and_names(full):
-    ax = starfold.plots.groups_in_columns(full, Figure().subplots(), NAMES[1], 2)
-    ax.figure.draw_without_rendering()  # it would raise on $\frac$ as mathematics
-    assert (ax.get_xlabel(), ax.get_ylabel()) == (NAMES[1], NAMES[2])
-    assert np.array_equal(
-        np.sort(ax.collections[0].get_offsets(), 0), np.sort(full.table[:, 1:3], 0)
-    )
+def test_a_file_is_not_replaced_unasked(result, tmp_path):
+    (path := tmp_path / "report.html").write_text("mine")
+    with pytest.raises(FileExistsError):
+        starfold.write_report(result, path)
+    assert path.read_text() == "mine"

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from starfold_gpu.errors import InputError
+from starfold_gpu.method.search.search import SearchResult
 from starfold_gpu.method.search.trials import TrialRecord
+from starfold_gpu.method.validation.confirmation import Confirmation
 from starfold_gpu.plots.style import BLUE, GREY, LIGHT_GREY, ORANGE, VERMILION, labelled
 from starfold_gpu.results.result import Result
 from starfold_gpu.results.summary import marked
@@ -20,15 +22,20 @@ def _legend(ax: Any) -> None:
     ax.legend(frameon=False, fontsize="small")
 
 
+def scored_copies(search: SearchResult) -> bool:
+    """Whether the trials were scored on a copy as well as on the table."""
+    return any(np.isfinite(trial.null_score) for trial in search.trials)
+
+
 def _trials(ax: Any, result: Result, place: Callable[[TrialRecord], tuple[float, float]]) -> Any:
     search = result.search
     complete = [place(trial) for trial in search.trials if trial.state == "complete"]
-    winner = search.winning_trial
+    winner = next(trial for trial in search.trials if trial.params == search.selected)
     ax.scatter(*np.transpose(complete), s=22, color=BLUE, alpha=0.6, linewidths=0, label="trials")
-    ax.scatter(
-        *place(search.trials[0]), s=70, marker="s", color=ORANGE, edgecolors="k", label="defaults"
-    )
-    ax.scatter(*place(winner), s=190, marker="*", color=VERMILION, edgecolors="k", label="winner")
+    if len(search.trials) > 1:
+        defaults, edge = search.trials[0], {"edgecolors": "k"}
+        ax.scatter(*place(defaults), s=70, marker="s", color=ORANGE, label="defaults", **edge)
+        ax.scatter(*place(winner), s=190, marker="*", color=VERMILION, label="winner", **edge)
     ax.set(xlim=UNIT_RANGE, ylim=UNIT_RANGE)
     _legend(ax)
     return ax
@@ -54,9 +61,8 @@ def trials_against_copies(result: Result, ax: Any = None) -> Any:
     >>> from starfold_gpu import plots
     >>> plots.trials_against_copies(result).figure.savefig("trials.png")
     """
-    ax = labelled(
-        ax, "Trials on the table and on its copy", "score on the copy", "score on the table"
-    )
+    on_copy = "score on the copy" if scored_copies(result.search) else "no copy was scored"
+    ax = labelled(ax, "Trials on the table and on its copy", on_copy, "score on the table")
     ax.plot((0, 1), (0, 1), color=GREY, linewidth=1, linestyle="--", label="no gap")
     return _trials(ax, result, lambda trial: (np.nan_to_num(trial.null_score), trial.raw_score))
 
@@ -90,8 +96,22 @@ def _with_interval(ax: Any, x: Any, value: Any, interval: Any, **style: Any) -> 
     ax.scatter(x, value, zorder=3, **style)
 
 
+def _confirmed_gaps(confirmed: Confirmation | None, ax: Any) -> Any:
+    ax = labelled(ax, "The confirmed gap" if confirmed else "The gap was not confirmed", "", "gap")
+    ax.axhline(0, color=GREY, linewidth=1, linestyle="--")
+    if confirmed:
+        spread = np.linspace(-0.2, 0.2, len(confirmed.gaps))
+        ax.scatter(spread, confirmed.gaps, s=22, color=BLUE, alpha=0.6, linewidths=0)
+        _with_interval(ax, 1, confirmed.gap, confirmed.gap_interval, color=BLUE)
+    ax.set_xticks((0, 1), ("each set of subsets", "confirmed"))
+    ax.set_xlim(-0.5, 1.5)
+    return ax
+
+
 def gaps(result: Result, ax: Any = None) -> Any:
     """Plot each candidate's gap in the search and on fresh subsets, then the confirmed gap.
+
+    If the search scored no candidate again, plot the gap of each of the confirmation's plans.
 
     Parameters
     ----------
@@ -108,9 +128,11 @@ def gaps(result: Result, ax: Any = None) -> Any:
     Examples
     --------
     >>> from starfold_gpu import plots
-    >>> [label.get_text() for label in plots.gaps(result).get_xticklabels()]
-    ['search', 'fresh', 'confirmed']
+    >>> plots.gaps(result).get_xticklabels()[-1].get_text()
+    'confirmed'
     """
+    if not result.search.candidates:
+        return _confirmed_gaps(result.confirmation, ax)
     ax, confirmed = labelled(ax, "Gaps, from chosen to confirmed", "", "gap"), result.confirmation
     for rank, candidate in reversed(list(enumerate(result.search.candidates))):
         values, colour, name = [candidate.score, candidate.gap], LIGHT_GREY, None
@@ -118,7 +140,7 @@ def gaps(result: Result, ax: Any = None) -> Any:
             colour, name = ORANGE, "defaults"
         if rank == 0:
             colour, name = VERMILION, "winner"
-        if confirmed and name and not result.hierarchy:
+        if confirmed and confirmed.default_gaps and name and not result.hierarchy:
             values.append(confirmed.gap if rank == 0 else float(np.mean(confirmed.default_gaps)))
         ax.plot(values, marker="s" if name == "defaults" else "o", color=colour, label=name)
     if confirmed:

@@ -1,5 +1,7 @@
 """A paragraph for a paper's methods section, and what it cites."""
 
+from starfold_gpu.plots.evidence import scored_copies
+from starfold_gpu.plots.style import shortened
 from starfold_gpu.results.clumps.result import ClumpResult
 from starfold_gpu.results.clumps.summary import uses_errors
 from starfold_gpu.results.result import Result
@@ -13,14 +15,20 @@ CITATIONS = (
     "Projection for Dimension Reduction, arXiv:1802.03426.",
     "Campello, R. J. G. B., Moulavi, D. & Sander, J. 2013, Density-Based Clustering Based on "
     "Hierarchical Density Estimates, PAKDD 2013, 160.",
+)
+OPTUNA = (
     "Akiba, T., Sano, S., Yanase, T., Ohta, T. & Koyama, M. 2019, Optuna: A Next-generation "
-    "Hyperparameter Optimization Framework, KDD 2019, 2623.",
+    "Hyperparameter Optimization Framework, KDD 2019, 2623."
+)
+SECOND_SEARCH = (
+    "This was a second search, for the most clearly recurring split, as the copies of the first "
+    "had kept that split."
 )
 NAMED_COLUMNS = 12
 
 
 def _table(result: Source) -> str:
-    names = result.column_names
+    names = list(map(shortened, result.column_names))
     listed = f" ({', '.join(names)})" if result.columns and len(names) <= NAMED_COLUMNS else ""
     return f"{len(result.kept_rows):,} rows in {len(names)} columns{listed}"
 
@@ -68,10 +76,36 @@ def _consensus(result: Result) -> list[str]:
     ]
 
 
+def _used_optuna(result: Result) -> bool:
+    return any(trial.phase not in ("default", "exploration") for trial in result.search.trials)
+
+
+def citations(result: Result) -> tuple[str, ...]:
+    return (*CITATIONS, OPTUNA) if _used_optuna(result) else CITATIONS
+
+
+def _against(family: str | None) -> str:
+    return f", against {FAMILY_WORDS[family]} of the table" if family else ""
+
+
+def _choice(result: Result) -> list[str]:
+    """How the groups came of the settings that were tried."""
+    config, search = result.config, result.search
+    if len(search.trials) == 1 and not result.hierarchy:
+        return [f"We made no search, and used one setting: {setting(result)}."]
+    family = (search.family or config.copy_family) if scored_copies(search) else None
+    return [
+        f"{len(search.trials)} settings, from a Sobol design"
+        f"{' and then Optuna (Akiba et al. 2019)' * _used_optuna(result)}, were scored on "
+        f"{config.n_resamples} subsets of {config.resample_fraction:.0%} of the rows by held-out "
+        f"agreement, coverage and modularity{_against(family)}.",
+        *[SECOND_SEARCH] * bool(search.first_look),
+        *(_consensus(result) or [f"The chosen setting, moved to all rows, was {setting(result)}."]),
+    ]
+
+
 def methods(result: Result) -> str:
     config = result.config
-    family = result.search.family or config.copy_family
-    against = f", against {FAMILY_WORDS[family]} of the table" if family else ""
     confirmed, measured = result.confirmation, result.worlds.property_propagated
     redrawn = ", with new draws of the measurement errors" if measured else ""
     sentences = (
@@ -79,16 +113,10 @@ def methods(result: Result) -> str:
         f"(Neitzel) as implemented in {_program(result)}.",
         "A fit lays the rows out with UMAP (McInnes et al. 2018) and clusters the layout with "
         "HDBSCAN (Campello et al. 2013).",
-        f"{len(result.search.trials)} settings, from a Sobol design and then Optuna (Akiba et al. "
-        f"2019), were scored on {config.n_resamples} subsets of {config.resample_fraction:.0%} of "
-        f"the rows by held-out agreement, coverage and modularity{against}.",
-        result.search.first_look
-        and "This was a second search, for the most clearly recurring split, as the copies of the "
-        "first had kept that split.",
-        *(_consensus(result) or [f"The chosen setting, moved to all rows, was {setting(result)}."]),
+        *_choice(result),
         confirmed
-        and f"It was scored again on {len(confirmed.gaps)} further sets of subsets that had no "
-        "part in the choice.",
+        and f"It was scored on {len(confirmed.gaps)} new sets of subsets that had no part in the "
+        f"choice{_against(confirmed.family)}.",
         f"Recurrence and support come from {config.n_worlds} refits on "
         f"{config.world_fraction:.0%} of the rows{redrawn}.",
     )
