@@ -109,8 +109,16 @@ def test_a_finished_run_takes_further_panels(found):
 def test_the_commands(found, tmp_path):
     table = field()
     table.rename_column("Gmag", HOSTILE)
+    table["code"] = ["007", "", "12", "9" * 30] * 100
     table.write(path := tmp_path / "field.csv")
-    options = ["--carry", "source,Clump", "--plot", f"BP-RP:{HOSTILE}", "--plot", "hypot(a,b):c"]
+    options = [
+        "--carry",
+        "source,Clump,CODE",
+        "--plot",
+        f"BP-RP:{HOSTILE}",
+        "--plot",
+        "hypot(a,b):c",
+    ]
     options += ["--missing=-9999", "--format", "csv", "-o", folder := tmp_path / "run"]
     done = run_command("clumps", path, "--columns", "a,b,c", *options)
     assert "no fit saw" in " ".join(done.output.split()) and "\x1b" not in done.output, done.errors
@@ -118,6 +126,8 @@ def test_the_commands(found, tmp_path):
     assert np.array_equal(loaded.probability, found.probability)
     assert loaded.panels == (("BP-RP", HOSTILE), ("hypot(a,b)", "c"))
     assert loaded.carried["BP-RP"].count() == 398 and "<b>\x1b" not in loaded._repr_html_()
+    assert loaded.carried["code"][:4].tolist() == ["007", None, "12", "9" * 30]
+    assert "not compared: Clump, code." in done.output
     members = pd.read_csv(folder / "members.csv")
     assert f"'{HOSTILE}" in members and members["input_Clump"][2] == f"'{HOSTILE}"
     assert run_command("report", folder, "--plot", "a:BP-RP").code == 0

@@ -21,13 +21,10 @@ def read_input(
     options: Namespace,
     columns: Sequence[str] | None = None,
     exact: Sequence[str] = (),
-    if_present: Sequence[str] = (),
-    expressions: Sequence[str] = (),
+    **further: Sequence[str],
 ) -> Any:
-    layout = options.separator, options.header
-    return read_file(
-        options.file, Request(columns, options.table, exact, *layout, if_present, expressions)
-    )
+    request = Request(columns, options.table, exact, options.separator, options.header, **further)
+    return read_file(options.file, request)
 
 
 def _missing_by_column(options: Namespace, asked: Sequence[str], table: Any) -> dict[str, Any]:
@@ -69,7 +66,9 @@ def read_arguments(options: Namespace, *also_read: str | None) -> Arguments:
     names = list(filter(None, (options.id, options.units, options.truth)))
     asked = [*options.columns, *options.carry, *(name for pair in options.plot for name in pair)]
     wanted = list(filter(None, [*asked, *measured, *names, *also_read]))
-    table = read_input(options, wanted, names, numbers, asked)
+    table = read_input(
+        options, wanted, names, if_present=numbers, expressions=asked, carried=options.carry
+    )
     constants = set(numbers) - set(map(str.strip, table.colnames))
     given = [float(item) if item in constants else item or None for item in errors]
     return table, {

@@ -63,6 +63,8 @@ def row_notes(result: Source) -> list[str]:
         notes.append(f"{dropped:,} incomplete rows were left out.")
     for cause, count in undefined.items():
         notes.append(f"{count:,} {'row was' if count == 1 else 'rows were'} left out, as {cause}.")
+    if texts := [own.name for own in result.carried_columns if own.is_text]:
+        notes.append(f"Carried as text, and so not compared: {', '.join(texts)}.")
     if held := provenance.get("n_held_out_rows"):
         notes.append(f"{held:,} rows were held out for a test.")
     if result.n_repeats:

@@ -11,7 +11,7 @@ from starfold_gpu.tables.columns import Column, check_names, find_or_parse, own_
 from starfold_gpu.tables.encoding import refuse_placeholders
 from starfold_gpu.tables.frames import Frame, unit_of
 from starfold_gpu.tables.labels import as_labels, pick_column
-from starfold_gpu.tables.numeric import as_floats, is_real
+from starfold_gpu.tables.numeric import as_floats, is_real, text_error
 from starfold_gpu.tables.placeholders import matches
 from starfold_gpu.tables.selection import Selection, sources_of
 
@@ -101,7 +101,7 @@ class Carrying:
         panels = tuple(dict.fromkeys((x.name, y.name) for x, y in self.plotted))
         for column in carried:
             if column.is_text and any(column.name in pair for pair in panels):
-                raise InputError(f"column {column.name!r} holds text, so it cannot be plotted")
+                raise text_error(column.masked, f"column {column.name!r} cannot be plotted: it")
         return carried, panels
 
 

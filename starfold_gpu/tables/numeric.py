@@ -25,7 +25,7 @@ def is_real(value: Any) -> bool:
     return isinstance(value, numbers.Real | decimal.Decimal | np.bool_)
 
 
-def _text_error(column: np.ma.MaskedArray, title: str) -> InputTypeError:
+def text_error(column: np.ma.MaskedArray, title: str) -> InputTypeError:
     texts = column.data.astype(str)
     rows = np.flatnonzero(~np.ma.getmaskarray(column)).tolist() or [0]
     row = next((row for row in rows if not re.fullmatch(NUMBER, texts[row].lower())), None)
@@ -48,12 +48,12 @@ def as_floats(column: np.ma.MaskedArray, title: str) -> np.ndarray:
         missing = np.ma.getmaskarray(column) | np.array([v is None for v in column.data], bool)
         for value in itertools.filterfalse(is_real, column.data[~missing]):
             if isinstance(value, str):
-                raise _text_error(np.ma.array(column.data, mask=missing), title)
+                raise text_error(np.ma.array(column.data, mask=missing), title)
             kind = "vectors" if np.ndim(value) else type(value).__name__
             raise InputTypeError(f"{title} holds {kind}; real numbers are needed")
         return np.where(missing, np.nan, column.data).astype(np.float64)
     if column.dtype.kind in "US" and len(column):
-        raise _text_error(column, title)
+        raise text_error(column, title)
     if column.dtype.kind not in "fiub":
         kind = _KINDS.get(column.dtype.kind, str(column.dtype))
         raise InputTypeError(f"{title} holds {kind}; real numbers are needed")

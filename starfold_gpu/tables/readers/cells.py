@@ -75,6 +75,10 @@ def _as_numerals(text: Any, exact: bool) -> Any | None:
     return numerals if _all_match(numerals, pattern) and not only_signs else None
 
 
+def holds_only_digits(column: Any) -> bool:
+    return _all_match(column, r"^\s*\d*\s*$")
+
+
 def typed_columns(columns: dict[str, Any], exact: Collection[str]) -> dict[str, Any]:
     """Numbers where a whole column holds them. In an `exact` column, only plain integers."""
     texts = {name: pc.utf8_trim_whitespace(column) for name, column in columns.items()}

@@ -16,7 +16,7 @@ from starfold_gpu.errors import InputError
 from starfold_gpu.tables.frames import check_size
 from starfold_gpu.tables.names import pick_table, select_columns
 from starfold_gpu.tables.readers.arrow import as_astropy
-from starfold_gpu.tables.readers.cells import typed_columns
+from starfold_gpu.tables.readers.cells import holds_only_digits, typed_columns
 from starfold_gpu.tables.readers.content import read_text
 from starfold_gpu.tables.readers.header import Header, find_header
 from starfold_gpu.tables.readers.lines import Lines, matching, regular_rows
@@ -112,7 +112,9 @@ def read_delimited(path: Path, request: Request) -> Any:
             "before it if it is no row"
         ) from error
     kept_exact = [name for name, place in chosen.items() if place in exact.values()]
-    columns = typed_columns(dict(zip(chosen, cells, strict=True)), kept_exact)
+    texts = dict(zip(chosen, cells, strict=True))
+    kept_exact += [name for name in request.only_carried(names) if holds_only_digits(texts[name])]
+    columns = typed_columns(texts, kept_exact)
     totals = len(rows) - 1 if _ends_in_sums(columns.values()) else _labelled_totals(rows)
     if totals is not None:
         raise InputError(
