@@ -163,6 +163,16 @@ def test_every_row_is_in_view_or_counted(full, seed):
     )
 
 
+@pytest.mark.parametrize(
+    ("scale", "offset"), [(0, 0), (0, 7), (1e-300, 0), (1e300, 0), (1e-7, 1e9), (1e-3, 61)]
+)
+def test_a_column_of_any_scale_is_in_view_with_ticks_that_differ(full, scale, offset):
+    found = field_with_a_clump(full, [0.1] * 2, "ab")
+    (panel,) = Scene(replace(found, table=found.table * [1, scale] + [0, offset])).panels
+    labels = [label for _, label in panel.y.ticks()]
+    assert not panel.unseen and len(set(labels)) == len(labels) > 0
+
+
 def test_small_findings_keep_their_rows_when_the_field_is_thinned():
     labels = np.repeat([0, 1, 2, -1], [50_000, 300, 7, 150_000])
     rows = sample_rows(len(labels), [labels], 5000)

@@ -204,6 +204,7 @@ def test_rows_outside_a_view_are_counted(opened, full):
     assert said == ["3 rows lie outside this view", "1 of them in clump 0"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "folder", sorted((ROOT / "tests" / "saved").iterdir()), ids=lambda p: p.name
 )
@@ -213,6 +214,17 @@ def test_a_saved_run(opened, folder):
     page.locator(".findings tbody tr").first.click()
     assert page.locator('.findings [aria-pressed="true"]').count() == 1
     assert "nan" not in page.inner_text("body").split()
+
+
+def test_a_run_in_which_every_row_is_noise(opened, result):
+    worlds, nothing = result.worlds, np.full_like(result.labels, -1)
+    by_group = "group_recurrence", "group_recurrence_band", "property_median", "property_band"
+    none = {name: getattr(worlds, name)[:0] for name in by_group}
+    page = opened(
+        replace(result, labels=nothing, worlds=replace(worlds, count_reference=0, **none))
+    )
+    page.locator("canvas").first.click()
+    assert "Every row is noise" in page.inner_text("body") and page.evaluate(COLOURS) == [{}] * 6
 
 
 def test_a_run_of_the_cpu_starfold(opened):

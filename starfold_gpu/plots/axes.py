@@ -11,6 +11,10 @@ from starfold_gpu.plots.style import shortened
 from starfold_gpu.tables import periodic
 
 COARSE_LEVELS = 40
+MOST_INTERVALS, TICK_LETTERS = (
+    7,
+    26,
+)  # between ticks; in all the labels that a page's axis has room for
 FIELD_TAIL, FINDING_TAIL = 0.025, 0.05  # on each side, the shares that may fall outside a view
 SMALL = 0.1  # of the rows
 FAR, CROP_MARGIN, MARGIN = 1, 0.3, 0.04  # in widths of the bulk
@@ -50,15 +54,24 @@ class Axis:
     def tick_label(self, value: float, _position: int | None = None) -> str:
         if period := self.column.period:
             value = float(periodic.into_turn(np.array(value), period, self.column.origin))
-        return f"{value + 0.0:.10g}".replace("-", "\N{MINUS SIGN}")
+        start, end = self.limits
+        value = (
+            0.0 if abs(value) < 1e-9 * abs(end - start) else value
+        )  # the rounding error of a sum
+        return f"{value:.12g}".replace("-", "\N{MINUS SIGN}")
 
     def ticks(self) -> list[tuple[float, str]]:
         """Each one's share of the axis, and its label."""
         from matplotlib.ticker import MaxNLocator
 
-        values = np.array(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*sorted(self.limits)))
-        ticks = zip(self.share(values).tolist(), map(self.tick_label, values), strict=True)
-        return [(share, label) for share, label in ticks if 0 <= share <= 1]
+        for intervals in range(MOST_INTERVALS, 1, -1):
+            locator = MaxNLocator(intervals, steps=[1, 2, 5, 10])
+            values = np.array(locator.tick_values(*sorted(self.limits)))
+            placed = zip(self.share(values).tolist(), map(self.tick_label, values), strict=True)
+            ticks = [(share, label) for share, label in placed if 0 <= share <= 1]
+            if sum(len(label) for _, label in ticks) <= TICK_LETTERS:
+                break
+        return ticks
 
 
 def _in_one_piece(column: Column) -> Column:
@@ -107,16 +120,16 @@ def _limits(values: np.ndarray, findings: list[np.ndarray]) -> tuple[float, floa
     return low - margin, high + margin
 
 
-def make_axis(column: Column, rows: np.ndarray, labellings: Iterable[np.ndarray]) -> Axis:
+def make_axis(
+    column: Column, rows: np.ndarray, labellings: Iterable[np.ndarray], seed: int
+) -> Axis:
     """Every finding of the `labellings` is in view, as far as the drawn `rows` tell."""
     values = np.where(np.isfinite(column.values), column.values, np.nan).astype(float, copy=False)
     column = _in_one_piece(column._replace(values=values))
     values = column.values
     title = shortened(f"{column.name} [{column.unit}]" if column.unit else column.name)
     if step := _coarse_step(values[rows]):
-        # Seeded by the name, so that two axes are not jittered alike.
-        generator = np.random.default_rng(list(column.name.encode(errors="replace")))
-        values = values + step * generator.uniform(-0.4, 0.4, len(values))
+        values = values + step * np.random.default_rng(seed).uniform(-0.4, 0.4, len(values))
         title += ", jittered"
     bulks = [_bulks(values[rows], labels[rows]) for labels in labellings]
     return Axis(column, title, values, _limits(values, bulks))

@@ -27,11 +27,17 @@ def scored_copies(search: SearchResult) -> bool:
     return any(np.isfinite(trial.null_score) for trial in search.trials)
 
 
+def chose_by_gaps(search: SearchResult) -> bool:
+    """Whether candidates have both a search gap and a fresh one."""
+    return bool(search.candidates) and scored_copies(search)
+
+
 def _trials(ax: Any, result: Result, place: Callable[[TrialRecord], tuple[float, float]]) -> Any:
     search = result.search
-    complete = [place(trial) for trial in search.trials if trial.state == "complete"]
-    winner = next(trial for trial in search.trials if trial.params == search.selected)
-    ax.scatter(*np.transpose(complete), s=22, color=BLUE, alpha=0.6, linewidths=0, label="trials")
+    complete = [trial for trial in search.trials if trial.state == "complete"]
+    winner = search.winning_trial if search.candidates else max(complete, key=lambda t: t.score)
+    places = np.transpose(list(map(place, complete)))
+    ax.scatter(*places, s=22, color=BLUE, alpha=0.6, linewidths=0, label="trials")
     if len(search.trials) > 1:
         defaults, edge = search.trials[0], {"edgecolors": "k"}
         ax.scatter(*place(defaults), s=70, marker="s", color=ORANGE, label="defaults", **edge)
@@ -111,7 +117,7 @@ def _confirmed_gaps(confirmed: Confirmation | None, ax: Any) -> Any:
 def gaps(result: Result, ax: Any = None) -> Any:
     """Plot each candidate's gap in the search and on fresh subsets, then the confirmed gap.
 
-    If the search scored no candidate again, plot the gap of each of the confirmation's plans.
+    If the search measured no such gaps, plot the gap of each of the confirmation's plans.
 
     Parameters
     ----------
@@ -131,7 +137,7 @@ def gaps(result: Result, ax: Any = None) -> Any:
     >>> plots.gaps(result).get_xticklabels()[-1].get_text()
     'confirmed'
     """
-    if not result.search.candidates:
+    if not chose_by_gaps(result.search):
         return _confirmed_gaps(result.confirmation, ax)
     ax, confirmed = labelled(ax, "Gaps, from chosen to confirmed", "", "gap"), result.confirmation
     for rank, candidate in reversed(list(enumerate(result.search.candidates))):

@@ -8,6 +8,7 @@ import numpy as np
 from starfold_gpu.plots.axes import Axis
 
 NUMBER_ROOM = 0.05  # of a panel's width, kept clear around each number
+SCATTERED = 0.3  # of a panel's width, between the quartiles on both axes
 ENOUGH_FOR_A_MIDDLE = 500  # rows
 
 
@@ -52,12 +53,14 @@ class Panel:
         return int((~self.in_view[rows]).sum())
 
     def place_numbers(self, members: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
-        """The middle of each finding's rows, unless an earlier one's number is there."""
+        """The middle of each finding's rows, unless they are scattered or a number is there."""
         places, taken = {}, np.empty((0, 2))
         for finding, rows in members.items():
-            if len(seen := rows[self.in_view[rows]][:ENOUGH_FOR_A_MIDDLE]):
-                middle = np.median(self.points(seen), axis=0)
-                share = self.shares(middle[None])
-                if (abs(taken - share) > NUMBER_ROOM).any(axis=1).all():
-                    places[finding], taken = middle, np.vstack([taken, share])
+            if not len(seen := rows[self.in_view[rows]][:ENOUGH_FOR_A_MIDDLE]):
+                continue
+            quartiles = np.quantile(self.points(seen), (0.25, 0.5, 0.75), axis=0)
+            lower, middle, upper = self.shares(quartiles)
+            is_free = (abs(taken - middle) > NUMBER_ROOM).any(axis=1).all()
+            if is_free and abs(upper - lower).min() < SCATTERED:
+                places[finding], taken = quartiles[1], np.vstack([taken, middle])
         return places

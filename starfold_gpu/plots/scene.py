@@ -63,7 +63,8 @@ class Scene:
 
     def _axis(self, index: int) -> Axis:
         if index not in self._axes:
-            self._axes[index] = make_axis(self._column(index), self.rows, self.labels.values())
+            column = self._column(index)
+            self._axes[index] = make_axis(column, self.rows, self.labels.values(), seed=index)
         return self._axes[index]
 
     def _index(self, key: str | int) -> int:

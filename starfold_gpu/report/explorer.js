@@ -38,6 +38,11 @@ function findingOf(point) {
   return part === NONE ? NONE : state.layer.level.owners[part];
 }
 
+function sizeOf({ canvas }) {
+  const { width, height } = canvas.getBoundingClientRect();
+  return { width, height }; // a plain object is quicker to read for every point
+}
+
 // In CSS pixels, or null if the point is out of view.
 function locate({ places }, point, { width, height }) {
   const [x, y] = [places[2 * point], places[2 * point + 1]];
@@ -85,7 +90,7 @@ function drawPanel(panel) {
   const { canvas, element, index } = panel;
   const { chosen, layer } = state;
   const { level } = layer;
-  const size = canvas.getBoundingClientRect();
+  const size = sizeOf(panel);
   canvas.width = Math.round(size.width * devicePixelRatio);
   canvas.height = Math.round(size.height * devicePixelRatio);
   const context = canvas.getContext("2d");
@@ -146,7 +151,7 @@ function setLevel(layer, index) {
 
 // The nearest point within reach. With `wanted`, the nearest of those that it accepts.
 function pointAt(panel, { offsetX, offsetY }, wanted = () => true) {
-  const size = panel.canvas.getBoundingClientRect();
+  const size = sizeOf(panel);
   let [nearest, least] = [NONE, REACH];
   for (let point = 0; point < inputRows.length; point++) {
     const place = wanted(point) && locate(panel, point, size);

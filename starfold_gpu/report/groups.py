@@ -3,7 +3,7 @@
 from typing import Any
 
 from starfold_gpu import plots
-from starfold_gpu.plots.evidence import scored_copies
+from starfold_gpu.plots.evidence import chose_by_gaps, scored_copies
 from starfold_gpu.report.entries import is_divided
 from starfold_gpu.report.figures import Figure, still
 from starfold_gpu.report.methods import citations, methods
@@ -19,10 +19,10 @@ def _map_note(result: Result) -> str:
         return ""
     layout = "The map is the layout that the groups were found in."
     if result.hierarchy:
-        layout = "The map is one layout. The groups come from many, and may overlap in it."
+        layout = "The groups come from many layouts, and may overlap in the one that is the map."
     elif (components := result.deployed_params.n_components) != 2:
         layout = f"The groups were found in {components} dimensions, and may overlap on the map."
-    return f"{layout} Its distances between groups mean little."
+    return f"{layout} Distances between groups mean little there."
 
 
 def _evidence(result: Result) -> list[Figure]:
@@ -41,13 +41,13 @@ def _evidence(result: Result) -> list[Figure]:
             "Its gap is its height above that line.",
         ),
         (
-            search.candidates,
+            chose_by_gaps(search),
             plots.gaps,
             "The search and fresh gaps helped to choose the winner, and so run high. A "
             "confirmed gap had no part in that; its bar is a 95% interval.",
         ),
         (
-            result.confirmation and not search.candidates,
+            result.confirmation and not chose_by_gaps(search),
             plots.gaps,
             "The setting's score on new subsets of the table, less that on structureless copies. "
             "The bar is a 95% interval of the mean.",
