@@ -17,7 +17,7 @@ class Findings:
 
     kind: str
     labels: np.ndarray  # by kept row
-    drawn: np.ndarray  # the rows that are
+    drawn: np.ndarray  # the rows that have a point
     colours: np.ndarray  # places in the palette
     doubtful: np.ndarray
 

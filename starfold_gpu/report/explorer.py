@@ -21,7 +21,8 @@ from starfold_gpu.results.result import Result
 from starfold_gpu.results.source import Source
 
 MOST_LISTED = 1000  # findings of a level
-LIST_BYTES, ROW_BYTES = 850_000, 550  # of the tables of those; of one row, without columns' names
+LIST_BYTES = 850_000  # of the table rows of those
+ROW_BYTES = 550  # of one finding's, without the names of columns
 LISTED_COLUMNS = 6
 FULL_SCALE, OUT_OF_VIEW = 65_534, 65_535  # of a 16-bit coordinate
 PIXELS_PER_POINT = 1.3
@@ -118,9 +119,8 @@ def _group_layer(scene: Scene, run: Result) -> Layer:
     parts = run.labels if run.parts is None else run.parts
     layer = Layer(GROUP, parts, entries.group_headings(run), columns)
     most = elsewhere = _most_listed(run)
-    if (
-        run.hierarchy and run.hierarchy.n_parts > most
-    ):  # the other levels then share one list's room
+    if run.hierarchy and run.hierarchy.n_parts > most:
+        # The other levels have too many groups between them, and share one list's room.
         elsewhere //= len(offered_levels(run, run.hierarchy))
     for level in levels(scene, run):
         findings, owners, nodes = level.findings, level.owners, level.nodes
@@ -150,7 +150,7 @@ def _clump_layer(scene: Scene, found: ClumpResult) -> Layer:
 
 
 def make_layers(scene: Scene, clumps_first: bool) -> list[Layer]:
-    """No clumps make a layer only where nothing else would draw the field."""
+    """A search that found no clump has a layer only if nothing else would draw its field."""
     run, found = scene.run, scene.clumps
     groups = [_group_layer(scene, run)] if run else []
     clumps = [_clump_layer(scene, found)] if found and (found.n_clumps or not run) else []

@@ -115,9 +115,8 @@ def levels(scene: Scene, run: Result) -> Iterator[Level]:
 
     findings, hierarchy, parts = scene.findings(GROUP), run.hierarchy, run.parts
     if hierarchy is None or parts is None:
-        yield Level(
-            run, True, run.effects, findings, np.arange(run.n_groups), np.arange(run.n_groups)
-        )
+        itself = np.arange(run.n_groups)
+        yield Level(run, True, run.effects, findings, itself, itself)
         return
     yield (own := Level(run, True, run.effects, findings, *hierarchy.level(run.n_groups)))
     offered, overlaps = offered_levels(run, hierarchy), _overlaps(run, parts)

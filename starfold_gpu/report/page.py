@@ -6,6 +6,8 @@ import os
 from importlib import resources
 from pathlib import Path
 
+import jinja2
+
 from starfold_gpu.atomic import replacing
 from starfold_gpu.plots.scene import Scene
 from starfold_gpu.plots.style import shortened
@@ -23,8 +25,6 @@ def _asset(name: str) -> str:
 
 
 def render(result: Result | ClumpResult, title: str) -> str:
-    import jinja2
-
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
