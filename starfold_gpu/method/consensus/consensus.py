@@ -13,7 +13,8 @@ from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec
 from starfold_gpu.fitting.primitives.scaling import whole_scalers
 from starfold_gpu.fitting.umap.initialisation import principal_axes
-from starfold_gpu.method.consensus.borders import Weigher, find_borders
+from starfold_gpu.method.consensus.borders import find_borders
+from starfold_gpu.method.consensus.weighing import Weigher
 from starfold_gpu.method.consensus.joining import join_parts
 from starfold_gpu.method.consensus.neighbourhoods import (
     SMALLEST_GROUP,
@@ -21,6 +22,7 @@ from starfold_gpu.method.consensus.neighbourhoods import (
     find_neighbourhoods,
 )
 from starfold_gpu.method.consensus.parts import find_parts
+from starfold_gpu.method.execution.budget import consensus_bytes
 from starfold_gpu.method.execution.executor import batched
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Job, Worker
@@ -48,10 +50,9 @@ class Consensus:
         return float(self.group_evidence.max())
 
 
-def reduce_fits(
-    engine: Engine, table: Any, twins: np.ndarray, scaling: str, labels: np.ndarray
-) -> Consensus:
-    """`labels` are (fit, row). `twins` is, by row, the first row with the same values."""
+def reduce_fits(engine: Engine, table: Any, scaling: str, labels: np.ndarray) -> Consensus:
+    """`labels` are (fit, row)."""
+    twins = first_identical(engine.download(table)[0])
     by_row = np.ascontiguousarray(labels[labels.max(axis=1, initial=NOISE) != NOISE].T, np.int32)
     on_device = engine.upload(by_row, np.int32)
     scaled, keys = find_neighbourhoods(engine, table, scaling)
@@ -74,21 +75,17 @@ class ConsensusJob(Job[Consensus]):
     @classmethod
     def run(cls, worker: Worker, jobs: Sequence[Self]) -> list[Consensus]:
         engine, tables = worker.engine, worker.tables
+        bytes_each = consensus_bytes(tables.rows(jobs[0].table), len(jobs[0].labels.matrix))
 
-        def work(batch: Sequence[Self]) -> list[Consensus]:
-            return [
-                reduce_fits(
-                    engine,
-                    tables.on_device(job.table),
-                    first_identical(tables.on_host(job.table)),
-                    job.scaling,
-                    job.labels.matrix,
-                )
-                for job in batch
-            ]
+        def reduce_each(batch: Sequence[tuple[Self, Any]]) -> list[Consensus]:
+            return [reduce_fits(engine, table, own.scaling, own.labels.matrix) for own, table in batch]
+
+        def work(group: Sequence[Self]) -> list[Consensus]:
+            drawn = [(job, tables.on_device(job.table)) for job in group]  # not from many threads
+            return engine.in_batches(reduce_each, drawn, bytes_each)
 
         worker.kept = []
-        return engine.in_groups(work, jobs, 12 * jobs[0].labels.matrix.size + 1)
+        return engine.in_groups(work, jobs, bytes_each)
 
 
 def with_chosen_scaling(run: Run) -> Run:

@@ -11,7 +11,8 @@ import numpy as np
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.fitting.hdbscan.condensed_tree import Dendrogram
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
-from starfold_gpu.method.consensus.borders import Border, Evidence, Weigher
+from starfold_gpu.method.consensus.borders import Border
+from starfold_gpu.method.consensus.weighing import Evidence, Weigher
 
 # The evidence that keeps two groups apart. The strongest border in one smooth cloud has less, in
 # most tables; the test of each group is there for the others.

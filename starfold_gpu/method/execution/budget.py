@@ -79,6 +79,10 @@ def fit_memory(spec: GraphSpec, rows: int, columns: int, kept: int = 1) -> int:
     return kept * spec.kept_bytes(rows) + working + 8 * rows * columns
 
 
+def consensus_bytes(rows: int, layouts: int) -> int:
+    return rows * (20 * layouts + 500)
+
+
 def clump_memory(rows: int, columns: int) -> int:
     return rows * (500 + 100 * columns) if columns <= CLUMP_COLUMNS else 0
 
@@ -93,7 +97,7 @@ def estimate_run(shape: Shape, config: Config) -> Estimate:
     scored += most_answer_fits(config)
     fits = ((scored, searched), (3, rows), (config.n_worlds, round(rows * config.world_fraction)))
     searching = fit_memory(spec, searched, columns, 3 * config.n_resamples)
-    agreeing = config.second_look * (20 * config.n_explore * config.n_resamples + 500)
+    agreeing = config.second_look * consensus_bytes(searched, config.n_explore * config.n_resamples)
     clumps = config.second_look and columns <= CLUMP_COLUMNS
     fitting = sum(n * size * (count_epochs(size) * EPOCH_SECONDS + ROW_SECONDS) for n, size in fits)
     return Estimate(
@@ -101,7 +105,7 @@ def estimate_run(shape: Shape, config: Config) -> Estimate:
         engine_bytes=max(
             searching, fit_memory(spec, rows, columns), clumps * clump_memory(rows, columns)
         ),
-        host_bytes=rows * (32 * columns + 16 * config.n_worlds + 100) + searched * agreeing,
+        host_bytes=rows * (32 * columns + 16 * config.n_worlds + 100) + agreeing,
         cpu_seconds=fitting + clumps * CLUMP_SECONDS * rows * columns,
     )
 
