@@ -7,8 +7,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from starfold_gpu.api.arguments import Weights
 from starfold_gpu.api.new_rows import predict
 from starfold_gpu.api.recover import recover
+from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.config import MIN_ROWS, Config
 from starfold_gpu.results.listing import by_input_row
 from starfold_gpu.tables.frames import as_frame, is_plain_array
@@ -28,6 +30,9 @@ class Starfold(ClusterMixin, BaseEstimator):
         Where to compute. "auto" takes "cupy" if a GPU works, and else "cpu".
     n_jobs : int, optional
         Host threads; by default one for each core that the process may use.
+    params, scaling, weights : optional
+        As in `recover`. Pass ``scaling="none"`` to keep what a pipeline's earlier steps did to the
+        columns' scales.
     columns, errors, correlations, carry, plot, missing, keep_placeholders, periodic : optional
         How to read the table, as in `recover`.
 
@@ -61,6 +66,9 @@ class Starfold(ClusterMixin, BaseEstimator):
         random_state: int = 0,
         engine: str = "auto",
         n_jobs: int | None = None,
+        params: Params | None = None,
+        scaling: str | None = None,
+        weights: Weights | None = None,
         columns: Sequence[str] | None = None,
         errors: Errors | None = None,
         correlations: Mapping[tuple[Any, Any], Any] | None = None,
@@ -74,6 +82,9 @@ class Starfold(ClusterMixin, BaseEstimator):
         self.random_state = random_state
         self.engine = engine
         self.n_jobs = n_jobs
+        self.params = params
+        self.scaling = scaling
+        self.weights = weights
         self.columns = columns
         self.errors = errors
         self.correlations = correlations

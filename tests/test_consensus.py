@@ -19,12 +19,12 @@ from starfold_gpu.fitting.fits import Cut, FitTask, run_fits
 from starfold_gpu.fitting.hdbscan.condensed_tree import Dendrogram
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
 from starfold_gpu.fitting.primitives.scaling import whole_scalers
-from starfold_gpu.method.consensus import borders
 from starfold_gpu.method.consensus.consensus import reduce_fits
 from starfold_gpu.method.consensus.neighbourhoods import (
     dimensions_and_outliers,
     find_neighbourhoods,
 )
+from starfold_gpu.method.consensus.valleys import valley
 from starfold_gpu.method.execution.fit_jobs import FitJob
 from starfold_gpu.method.seeds import Stream, derive_seed
 from starfold_gpu.results.findings import concluded
@@ -98,14 +98,19 @@ def test_dimensions_and_far_rows(engine):
 def test_a_valley_is_deep_between_two_clouds_and_absent_in_one():
     generator = np.random.default_rng(0)
     a, b = generator.normal(size=(2, 2000, 3)) * [1, 5, 1]
-    assert borders.valley(a, b + np.array([6, 0, 0])) > 20
-    assert borders.valley(a[a[:, 0] < 0], a[a[:, 0] >= 0]) < 2
+    assert valley(a.T, (b + np.array([6, 0, 0])).T) > 20
+    assert valley(a[a[:, 0] < 0].T, a[a[:, 0] >= 0].T) < 2
+
+
+def test_an_empty_valley_is_as_deep_as_its_lower_rim():
+    left, right = np.zeros((2, 90)), np.ones((2, 40))
+    assert valley(left, right) == pytest.approx(np.sqrt(2 * 40 + 0.75) - np.sqrt(0.75))
 
 
 def test_sampling_the_larger_side_makes_no_valley():
     x = np.random.default_rng(0).random((200_000, 2))
     large, small = x[x[:, 0] < 0.9], x[x[:, 0] >= 0.9]
-    assert borders.valley(large[::90], small[::10], (90, 10)) < 3
+    assert valley(large[::90].T, small[::10].T, (90, 10)) < 3
 
 
 def test_a_ring_cut_into_arcs_is_one_group(cpu):
@@ -148,13 +153,18 @@ def test_a_column_of_one_peak_keeps_its_scale(cpu, seed):
     assert np.array_equal(*spreads)
 
 
+def test_the_search_stops_after_its_design_and_its_winner_is_the_confirmed_setting(found):
+    search, confirmed = found.search, found.confirmation
+    assert [trial.phase for trial in search.trials] == ["default", *["exploration"] * 4]
+    assert search.selected == search.candidates[0].params == found.params
+    assert search.winning_trial.params.min_dist == found.params.min_dist
+    assert (search.gap_selected, search.family) == (confirmed.gap, "unimodal_copula")
+    assert search.gap_default == pytest.approx(np.mean(confirmed.default_gaps))
+
+
 @pytest.mark.slow
-def test_the_search_is_the_published_one_and_has_no_say_beyond_its_design(found):
-    published = starfold.search(X, config=replace(CONFIG, second_look=False))
-    assert (
-        first_difference(*(replace(own, origin=None) for own in (published, found.search))) is None
-    )
-    other = starfold.recover(X, config=replace(CONFIG, n_trials=5, n_null_rescore=2))
+def test_the_published_searchs_budget_has_no_say(found):
+    other = starfold.recover(X, config=replace(CONFIG, n_trials=50, n_null_rescore=2))
     for name in ("labels", "hierarchy", "confirmation", "verdict_reason"):
         assert first_difference(getattr(found, name), getattr(other, name)) is None
 
@@ -174,10 +184,11 @@ def test_each_fit_is_counted_and_made_once(found):
     assert provenance["total_fits"] == sum(provenance["stage_fits"].values())
 
 
-def test_the_searchs_layouts_are_not_made_again():
-    config = replace(CONFIG, scaling="standard")
-    fits = starfold.recover(X, config=config).provenance["stage_fits"]["groups"]
-    assert fits == 4 * 2 * 3 + 4 * 3  # for four copies, and to reproduce the groups
+def test_the_searchs_layouts_are_not_made_again_and_the_estimate_counts_each_fit(found):
+    fits = found.provenance["stage_fits"]
+    assert fits["groups"] == 4 * 2 * 2 + 4 * 3  # for four copies, and to reproduce the groups
+    spare = 3 - fits["reference"]  # a flat layout is its own map
+    assert starfold.estimate(*X.shape, CONFIG).most_fits == sum(fits.values()) + spare
 
 
 def test_a_far_outlier_is_noise():

@@ -47,10 +47,8 @@ def test_each_figure_draws_on_the_given_axes(full, name):
     assert getattr(plots, name)(full, ax) is ax and ax.has_data()
 
 
-def test_a_search_of_one_setting_with_no_copies_claims_neither(result):
-    trial = replace(result.search.trials[0], null_score=np.nan)
-    lone = {"trials": (trial,), "selected": trial.params, "stop_reason": "exploration_only"}
-    run = replace(result, search=replace(result.search, candidates=(), family=None, **lone))
+def test_a_given_setting_with_no_copies_claims_neither_a_search_nor_copies(result):
+    run = starfold.recover(result.table, params=starfold.Params(), config=quick(gap_family=None))
     gaps = plots.gaps(run, Figure().subplots()).collections[0].get_offsets()[:, 1]
     assert tuple(gaps) == run.confirmation.gaps
     assert plots.trials_against_copies(run, Figure().subplots()).get_xlabel().startswith("no copy")

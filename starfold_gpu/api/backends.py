@@ -56,7 +56,7 @@ def compare_backends(
         The table, as in `recover`.
     params : Params
         The setting.
-    scaling : {"auto", "standard", "robust", "peaks"}, default "auto"
+    scaling : {"auto", "standard", "robust", "peaks", "none"}, default "auto"
         How each column is scaled, as in `Config`.
     n_seeds : int, default 3
         The fits on each engine.

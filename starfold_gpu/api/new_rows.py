@@ -135,7 +135,7 @@ def predict(
     True
     """
     table, rows = table_of(checked_type("result", result, Result), X), result.units.rows
-    matrix, scaling = read_like(result, as_frame(X_new, "X_new"), columns), result.scaling
+    matrix, scaling = read_like(result, as_frame(X_new, "X_new"), columns), result.column_scaling
     with open_engine(engine, n_jobs) as device:
         return Predictor(device, table[rows], result.labels[rows], scaling).predict(matrix)
 

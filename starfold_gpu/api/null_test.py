@@ -81,8 +81,9 @@ def null_test(
     """Put structureless copies of the table through the same procedure, for a p-value.
 
     For a `Result` whose groups are a consensus, each copy gets a whole consensus, and the statistic
-    is the evidence of its best group. Otherwise each copy gets the search, and the statistic is
-    that of `Config.null_procedure`.
+    is the evidence of its best group. For a setting that you gave, it is that setting's gap.
+    Otherwise each copy gets the published search, and the statistic is that of
+    `Config.null_procedure`.
 
     Parameters
     ----------
@@ -146,7 +147,9 @@ def null_test(
             worker, _ = worker_for_units(device, keep_rows(X, **table_options), config, seed)
         if fingerprint(worker.tables.matrix) != origin.fingerprint:
             raise InputError(f"this is another table, or has other units, {_MEANINGLESS}")
-        most = most_calibration_fits(replace(config, second_look=bool(hierarchy)))
+        most = most_calibration_fits(
+            replace(config, second_look=bool(hierarchy)), bool(search.given)
+        )
         config = replace(config, scaling=result.scaling) if result else config
         with execution.open_run(worker, config, seed, most) as run:
             run.progress.title("Calibrating")

@@ -5,16 +5,23 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from starfold_gpu.api.arguments import checked_config, checked_seed
+from starfold_gpu.api.arguments import (
+    Weights,
+    checked_config,
+    checked_seed,
+    checked_type,
+    with_scaling,
+)
 from starfold_gpu.api.backends import compare_with_gpu, require_gpu
 from starfold_gpu.api.clumps import clump_stage
 from starfold_gpu.api.inputs import Inputs, read_inputs
 from starfold_gpu.api.new_rows import evaluate_part
 from starfold_gpu.api.runs import ExecutionOptions, Place, worker_for_units
-from starfold_gpu.fitting.params import default_params
+from starfold_gpu.fitting.params import Params, default_params
 from starfold_gpu.fitting.primitives.scaling import count_far_rows
 from starfold_gpu.method.config import Config
-from starfold_gpu.method.consensus.consensus import cut_grid, with_chosen_scaling
+from starfold_gpu.method.consensus.consensus import with_chosen_scaling
+from starfold_gpu.method.consensus.exploration import explore_layouts
 from starfold_gpu.method.consensus.neighbourhoods import neighbour_shares
 from starfold_gpu.method.ensemble.consensus_check import check_consensus
 from starfold_gpu.method.ensemble.evidence import weigh_refits
@@ -29,7 +36,7 @@ from starfold_gpu.method.execution import budget
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.copies import SINGLE_PEAKED
 from starfold_gpu.method.scoring.plans import subset_size
-from starfold_gpu.method.search.search import Origin, SearchResult, run_search
+from starfold_gpu.method.search.search import Origin, SearchResult, run_search, try_setting
 from starfold_gpu.method.seeds import Stream
 from starfold_gpu.method.units import Units
 from starfold_gpu.method.validation.answer import Answer, find_answer
@@ -49,6 +56,9 @@ def recover(
     X_err: Any = None,
     measurement_sampler: Callable[..., Any] | None = None,
     config: Config | None = None,
+    params: Params | None = None,
+    scaling: str | None = None,
+    weights: Weights | None = None,
     random_state: int = 0,
     engine: str = "auto",
     n_jobs: int | None = None,
@@ -88,6 +98,15 @@ def recover(
         their positions in `X`, by which to index your own table. Only the refits use it.
     config : Config, optional
         The options; ``Config()`` by default.
+    params : Params, optional
+        A setting of your own, with its sizes in rows of the whole table. There is then no search
+        and no consensus: the groups are those of one fit, and are confirmed and refitted as usual.
+    scaling : {"auto", "standard", "robust", "peaks", "none"}, optional
+        How each column is scaled, in place of ``config.scaling``. Every choice but "none" undoes
+        any factor that you applied to a column.
+    weights : sequence or mapping of float, optional
+        What multiplies each fitted column after scaling, as in ``[1, 4, 1]`` or ``{"mg_fe": 4}``.
+        Only the ratios count. The search for clumps depends on no scale, and ignores them.
     random_state : int, default 0
         With the table and `config`, it fixes every bit of the answer.
     engine : {"auto", "cpu", "cupy", "cuml"}, default "auto"
@@ -148,7 +167,7 @@ def recover(
 
     Examples
     --------
-    Three blobs, and a shorter search than the default one:
+    Three blobs, from fewer fits than usual:
 
     >>> import starfold_gpu as starfold
     >>> from sklearn.datasets import make_blobs
@@ -160,6 +179,8 @@ def recover(
     """
     began = time.perf_counter()
     config, random_state = checked_config(config), checked_seed(random_state)
+    if params is not None:
+        checked_type("params", params, Params)
     inputs = read_inputs(
         X,
         columns=columns,
@@ -181,6 +202,7 @@ def recover(
         seed=random_state,
     )
     table, classes = inputs.table, inputs.classes
+    config = with_scaling(config, scaling, weights, table)
     if config.check_backends:
         require_gpu(engine)
     execution = ExecutionOptions(engine, n_jobs, checkpoint, client)
@@ -191,23 +213,19 @@ def recover(
     identity = {"call": "recover", "table of errors": measurement.get("x_err_fingerprint")}
 
     with execution.open_engine() as device:
-        budget.check_run_memory(device if client is None else None, table.matrix.shape, config)
+        fitting_engine = device if client is None else None
+        budget.check_run_memory(fitting_engine, table.matrix.shape, config, params)
         worker, found_units = worker_for_units(device, table, config, random_state)
         config.check_for(len(found_units.rows))
-        estimate = budget.estimate_run(worker.tables.matrix.shape, config)
+        estimate = budget.estimate_run(worker.tables.matrix.shape, config, params)
         with execution.open_run(worker, config, random_state, estimate.most_fits, identity) as run:
             run.progress.say(budget.announce(estimate, device, remote=client is not None))
             clumps, clump_truth = None, None
             if config.second_look:
                 clumps, clump_truth = clump_stage(run, inputs, found_units)
             scaled = with_chosen_scaling(run) if config.second_look else run
-            cuts = cut_grid(run.for_search()) if config.second_look and scaled is run else ()
-            with run.stage("search", "Searching", budget.most_search_fits(config)):
-                search = replace(run_search(run.for_search(), cuts=cuts), origin=Origin.of(run))
-            answer = None
-            if config.second_look:
-                with run.stage("groups", "Finding groups", budget.most_answer_fits(config)):
-                    answer = find_answer(scaled, searched_layouts=bool(cuts))
+            search, answer = _find_groups(scaled, params)
+            search = replace(search, origin=Origin.of(run))
             result = _assess(scaled, search, answer, inputs, found_units, sampler, engine)
             result = replace(result, clump_search=clumps, clump_truth=clump_truth)
             result = _test_holdout(scaled, result, table)
@@ -222,6 +240,21 @@ def recover(
     return concluded(result)
 
 
+def _find_groups(run: Run, given: Params | None) -> tuple[SearchResult, Answer | None]:
+    """With no `Answer`, the groups are those of one fit of the search's winner."""
+    config, searched = run.config, run.for_search()
+    most = budget.most_fits_by_stage(config, bool(given))
+    with run.stage("search", "Searching", most["search"]):
+        if given:
+            return try_setting(searched, given, run.rows), None
+        if not config.second_look:
+            return run_search(searched), None
+        search = explore_layouts(searched)
+    with run.stage("groups", "Finding groups", most["groups"]):
+        answer = find_answer(run, search)
+    return answer.search, answer
+
+
 def _assess(
     run: Run,
     search: SearchResult,
@@ -231,29 +264,28 @@ def _assess(
     sampler: Sampler | None,
     engine: str,
 ) -> Result:
-    """Each measure of how far to trust the answer. With none, it is one fit of the winner."""
+    """Each measure of how far to trust the answer."""
     config, searched, fitted_rows = run.config, run.for_search(), units.rows
     refit_rows = subset_size(run.rows, config.world_fraction, "world_fraction")
-    params, family = (answer and answer.params) or search.selected, search.family
+    params, rows = (search.given, run.rows) if search.given else (search.selected, search.plan.m)
     on_device, hierarchy = run.executor.worker.tables.root, answer.hierarchy if answer else None
+    most, confirmation = budget.most_fits_by_stage(config, bool(search.given)), None
 
-    with run.stage("confirmation", "Confirming", budget.most_confirmation_fits(config)):
-        family = SINGLE_PEAKED if family and answer else family
-        default_trial = search.trials[0].params
-        confirmation = (
-            confirm(searched, params, default_trial, family) if config.n_confirm else None
-        )
+    with run.stage("confirmation", "Confirming", most["confirmation"]):
+        family = SINGLE_PEAKED if config.copy_family and answer else config.copy_family
+        if config.n_confirm:
+            confirmation, search = confirm(searched, search, family)
 
     with run.stage("reference", "Fitting every row", 3):
-        deployed = params.moved(search.plan.m, run.rows)
+        deployed = params.moved(rows, run.rows)
         fit, default, *flat = final_fits(run, deployed)
         labels, strengths = fit.labels, fit.strengths
         if answer:
             labels = answer.hierarchy.labels(answer.parts, answer.hierarchy.n_groups)
-            strengths = neighbour_shares(run.engine, on_device, config.scaling, labels)
+            strengths = neighbour_shares(run.engine, on_device, config.column_scaling, labels)
 
     with run.stage("worlds", "Refitting", config.n_worlds):
-        began, moved = time.perf_counter(), params.moved(search.plan.m, refit_rows)
+        began, moved = time.perf_counter(), params.moved(rows, refit_rows)
         on_units = sampler and (lambda values, rows, rng: sampler(values, fitted_rows[rows], rng))
         refits = run_refits(run, moved, refit_rows, on_units, labels if answer else None)
         kind = {"measured": sampler is not None, "by_group": answer is not None}
@@ -263,7 +295,7 @@ def _assess(
         seed = run.seed(Stream.CHECKS)
         consensus = check_consensus(run.engine, config, labels, worlds.world_labels, deployed, seed)
 
-    with run.stage("null", "Calibrating", budget.most_calibration_fits(config)):
+    with run.stage("null", "Calibrating", most["null"]):
         null = calibrate(searched, search, hierarchy)
 
     with run.stage("backends", "Comparing engines"):

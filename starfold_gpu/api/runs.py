@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import starfold_gpu.checks as checks
+from starfold_gpu.api.arguments import check_weights
 from starfold_gpu.devices.choice import ENGINES, open_engine
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.method.config import Config
@@ -83,6 +84,7 @@ def worker_for_units(
     engine: Engine, table: KeptTable, config: Config, random_state: int
 ) -> tuple[Worker, Units]:
     """A worker on the rows that stand for the table's units."""
+    check_weights(config, table)
     units = find_units(engine, table.matrix, table.unit_ids, config, random_state)
     own: Any = slice(None) if len(units.rows) == len(table.rows) else units.rows
     resident = None if table.resident is None else Resident(table.resident, table.rows[own])

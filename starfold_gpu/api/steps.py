@@ -6,7 +6,13 @@ from typing import Any, Unpack
 import numpy as np
 
 import starfold_gpu.checks as checks
-from starfold_gpu.api.arguments import checked_config, checked_seed, checked_type
+from starfold_gpu.api.arguments import (
+    Weights,
+    checked_config,
+    checked_seed,
+    checked_type,
+    with_scaling,
+)
 from starfold_gpu.api.runs import ExecutionOptions, Place, worker_for_units
 from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.errors import InputError
@@ -62,6 +68,7 @@ def fit(
     params: Params,
     *,
     scaling: str = Config.scaling,
+    weights: Weights | None = None,
     random_state: int = 0,
     engine: str = "auto",
     n_jobs: int | None = None,
@@ -75,8 +82,10 @@ def fit(
         The table, as in `recover`.
     params : Params
         The setting.
-    scaling : {"auto", "standard", "robust", "peaks"}, default "auto"
+    scaling : {"auto", "standard", "robust", "peaks", "none"}, default "auto"
         How each column is scaled, as in `Config`.
+    weights : sequence or mapping of float, optional
+        What multiplies each column after that, as in `recover`.
     random_state : int, default 0
         With the table and the setting, it fixes every bit of the fit.
     engine : {"auto", "cpu", "cupy", "cuml"}, default "auto"
@@ -103,6 +112,7 @@ def fit(
     config, random_state = Config(scaling=scaling, merge_repeats=False), checked_seed(random_state)
     checked_type("params", params, Params)
     table = keep_rows(x, **table_options)
+    config = with_scaling(config, None, weights, table)
     with open_engine(engine, n_jobs) as device:
         worker, units = worker_for_units(device, table, config, random_state)
         run = Run(Executor(worker), config, random_state)
@@ -124,7 +134,7 @@ def search(
     client: Any = None,
     **table_options: Unpack[TableOptions],
 ) -> SearchResult:
-    """Search for the setting with the largest gap, as `recover` does first.
+    """Search for the setting with the largest gap, as the published method does.
 
     Parameters
     ----------

@@ -24,6 +24,7 @@ _EXAMPLES = {
         "run stars.fits --columns plx,pmra,pmdec --errors e_plx,e_pmra,e_pmdec -o run2",
         "run stars.csv --columns ra,dec,plx --periodic ra --missing=-9999 -o run3",
         'run stars.fits --columns "g-r,r-i" --errors g=e_g,r=e_r,i=e_i --plot g-r:g -o run4',
+        "run stars.fits --columns fe_h,mg_fe --weights 1,2 --params min_cluster_size=50 -o run5",
     ],
     "report": ["report run1 -o run1.html", "report run1 --plot pmra:pmdec"],
     "calibrate": ["calibrate run1", "calibrate run1 --families gaussian_copula,unimodal_copula"],
@@ -108,6 +109,26 @@ def _missing(text: str) -> tuple[str, float]:
 def _periodic(text: str) -> tuple[str, float]:
     column, given, period = text.rpartition("=")
     return (column, _number(period)) if given else (text, 360.0)
+
+
+def _by_name(items: list[str]) -> dict[str, str]:
+    pairs = [[part.strip() for part in item.rsplit("=", 1)] for item in items]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs) or len(dict(pairs)) < len(pairs):
+        raise argparse.ArgumentTypeError("expected NAME=VALUE for each item, and no name twice")
+    return dict(pairs)
+
+
+def _weights(text: str) -> list[float] | dict[str, float]:
+    if "=" not in text:
+        return list(map(_number, _names(text)))
+    return {name: _number(value) for name, value in _by_name(_names(text)).items()}
+
+
+def _setting(text: str) -> dict[str, Any]:
+    return {
+        name: value if value.isalpha() else int(value) if value.isdecimal() else _number(value)
+        for name, value in _by_name(_names(text)).items()
+    }
 
 
 def _add_table(command: Any) -> None:
@@ -242,7 +263,19 @@ def _add_run(command: Any, *, must_save: bool, config: bool = True) -> None:
             metavar="FILE.toml",
             help="fields of Config, and of Space under [space]",
         )
-        add("--scaling", metavar="NAME", help="of the columns: as Config's, such as robust")
+        add("--scaling", metavar="NAME", help="of the columns: as Config's, such as none")
+        add(
+            "--weights",
+            type=_weights,
+            metavar="1,4,1",
+            help="what multiplies each column after scaling; or by name, as in mg_fe=4",
+        )
+        add(
+            "--params",
+            type=_setting,
+            metavar="NAME=VALUE,...",
+            help="fields of Params: fit this one setting, and make no search",
+        )
     add("--seed", type=int, default=0, help="the random state; 0 by default")
     _add_engine(command, workers=True)
 

@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
+
 from starfold_gpu.checks import boolean, choice, choices, fraction, integer, real, set_fields
 from starfold_gpu.errors import InputError
-from starfold_gpu.fitting.primitives.scaling import SCALINGS
+from starfold_gpu.fitting.primitives.scaling import SCALINGS, Scaling, Weighted
 from starfold_gpu.method.nulls.copies import FAMILIES
 from starfold_gpu.method.scoring.plans import subset_size
 from starfold_gpu.method.space import Space
@@ -17,6 +19,7 @@ from starfold_gpu.method.space import Space
 NULL_PROCEDURES = ("exploration", "full_search")
 CONSENSUS_BYTES_PER_PAIR = 16
 MIN_ROWS = 50
+LEAST_WEIGHT = 1e-30  # of the largest: float32 would lose a column with less
 FEWEST_HELD_OUT = 5  # on fewer rows, any two fits agree by chance
 
 _AT_LEAST = {
@@ -52,6 +55,21 @@ _AFTER_THE_SEARCH = (
 )
 
 
+def _checked_weights(weights: Any) -> tuple[float, ...]:
+    listed = (
+        list(weights) if np.iterable(weights) and not isinstance(weights, str | Mapping) else []
+    )
+    if not listed:
+        raise InputError(f"weights must hold one number for each fitted column, not {weights!r}")
+    checked = tuple(real("a weight", weight, 0) for weight in listed)
+    if min(checked) <= max(checked) * LEAST_WEIGHT:
+        raise InputError(
+            f"each weight must be above 0, and above {LEAST_WEIGHT:g} of the largest, not "
+            f"{min(checked):g}: leave that column out, or carry it"
+        )
+    return checked
+
+
 @dataclass(frozen=True)
 class Config:
     """The options of a run.
@@ -64,16 +82,19 @@ class Config:
     ----------
     space : Space, default Space()
         The settings that the search may try.
-    scaling : {"auto", "standard", "robust", "peaks"}, default "auto"
+    scaling : {"auto", "standard", "robust", "peaks", "none"}, default "auto"
         How each column is scaled. "standard", the published method, takes the mean and the
         standard deviation. "auto" is the same, but ignores a few far rows if they would more than
         double the deviation. "robust" takes the median and the interquartile range. "peaks" is
         "auto" within a column's separate peaks; an "auto" run takes it if a column has such peaks.
+        "none" keeps the columns' own scales, as for a table that you have scaled yourself.
     n_trials : int, default 48
-        The most settings to try: the defaults, a Sobol design, then Optuna's TPE. It must exceed
-        `n_explore`.
+        The most settings in the published search: the defaults, a Sobol design, then Optuna's TPE.
+        It must exceed `n_explore`. A default run stops after the design, so it has no use for this,
+        `patience`, `min_improvement`, `prune`, `n_complete_pruned` or `n_rescore`.
     n_explore : int, default 16
-        The settings in the Sobol design. A power of two, from 2 to 32,768.
+        The settings in the Sobol design, whose layouts make the consensus. A power of two, from 2
+        to 32,768.
     n_resamples : int, default 3
         The subsets in a plan, from 2 to 1,000.
     resample_fraction : float, default 0.8
@@ -125,6 +146,8 @@ class Config:
         Count rows once if they repeat, exactly or nearly, far more often than chance would give.
     search_rows : int or None, default None
         Search and confirm on a sample of so many rows, 50 or more. None takes them all.
+    weights : tuple of float or None, default None
+        For each fitted column, a positive number that multiplies it after scaling.
 
     Raises
     ------
@@ -168,6 +191,7 @@ class Config:
     second_look: bool = True
     merge_repeats: bool = True
     search_rows: int | None = None
+    weights: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.space, Space):
@@ -176,6 +200,8 @@ class Config:
             choice("gap_family", self.gap_family, FAMILIES)
         if self.search_rows is not None:
             set_fields(self, search_rows=integer("search_rows", self.search_rows, MIN_ROWS))
+        if self.weights is not None:
+            set_fields(self, weights=_checked_weights(self.weights))
         switches = ("prune", "check_backends", "second_look", "merge_repeats")
         shares = ("resample_fraction", "world_fraction", "alpha")
         set_fields(
@@ -228,6 +254,10 @@ class Config:
                     f"Space.{name} starts at {lowest:,}, which needs fits of {needed:,} rows, and "
                     f"resample_fraction={self.resample_fraction} leaves {fitted:,} of {searched:,}"
                 )
+
+    @property
+    def column_scaling(self) -> Scaling:
+        return Weighted(self.scaling, self.weights) if self.weights else self.scaling
 
     @property
     def copy_family(self) -> str | None:

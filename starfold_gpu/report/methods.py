@@ -91,7 +91,7 @@ def _against(family: str | None) -> str:
 def _choice(result: Result) -> list[str]:
     """How the groups came of the settings that were tried."""
     config, search = result.config, result.search
-    if len(search.trials) == 1 and not result.hierarchy:
+    if search.given:
         return [f"We made no search, and used one setting: {setting(result)}."]
     family = (search.family or config.copy_family) if scored_copies(search) else None
     return [
@@ -104,12 +104,18 @@ def _choice(result: Result) -> list[str]:
     ]
 
 
+def _scaling(result: Result) -> str:
+    scaled = "unscaled" if result.scaling == "none" else f"after {result.scaling} scaling"
+    weights = ", ".join(f"{weight:g}" for weight in result.config.weights or ())
+    return f"{scaled} and with the weights {weights}" if weights else scaled
+
+
 def methods(result: Result) -> str:
     config = result.config
     confirmed, measured = result.confirmation, result.worlds.property_propagated
     redrawn = ", with new draws of the measurement errors" if measured else ""
     sentences = (
-        f"We grouped {_table(result)}, after {result.scaling} scaling, by the Starfold method "
+        f"We grouped {_table(result)}, {_scaling(result)}, by the Starfold method "
         f"(Neitzel) as implemented in {_program(result)}.",
         "A fit lays the rows out with UMAP (McInnes et al. 2018) and clusters the layout with "
         "HDBSCAN (Campello et al. 2013).",

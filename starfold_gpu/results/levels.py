@@ -33,7 +33,8 @@ def at_level(result: AnyRecord, k: int) -> AnyRecord:
         medians = cluster_medians(matrix[rows], own[rows], k)
         refits.append(Refit(rows, found[rows].astype(np.int32), medians, seed, error))
     with open_engine("cpu", None) as engine:
-        strengths = neighbour_shares(engine, engine.upload(matrix[None], "f8"), result.scaling, own)
+        table = engine.upload(matrix[None], "f8")
+        strengths = neighbour_shares(engine, table, result.column_scaling, own)
         weighed = weigh_refits(engine, own, refits, measured=False, began=0, by_group=True)
         check_seed, deployed = (
             derive_seed(result.random_state, Stream.CHECKS),

@@ -1,11 +1,12 @@
 """The fields of a result, and what follows directly from them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 
 from starfold_gpu.fitting.params import Params
+from starfold_gpu.fitting.primitives.scaling import Scaling
 from starfold_gpu.method.clumps.catalogue import Clumps
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.consensus.hierarchy import Hierarchy
@@ -92,6 +93,10 @@ class Record(Source):
     def scaling(self) -> str:
         """That of the groups. It is the configuration's, unless "auto" chose "peaks"."""
         return self.chosen_scaling or self.provenance["config"]["scaling"]
+
+    @property
+    def column_scaling(self) -> Scaling:
+        return replace(self.config, scaling=self.scaling).column_scaling
 
     @property
     def p_values(self) -> np.ndarray:

@@ -130,6 +130,8 @@ class Result(Record):
         By column's name, how many far rows its scale ignored.
     scaling : str
         How the columns were scaled for the groups: as in `config`, unless "auto" chose "peaks".
+    column_scaling : str or (str, tuple of float)
+        That name or, if the columns have weights, the name and the weights.
     chosen_scaling : str or None
         The same as it is stored; None in a run of version 0.1.
     config : Config

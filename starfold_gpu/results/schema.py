@@ -97,6 +97,7 @@ _ONE_SEARCH = Fields(
     seconds=FLOAT,
     plan=PLAN,
     family=Optional(TEXT),
+    given=Optional(PARAMS),
     origin=Optional(Fields(Origin, fingerprint=TEXT, random_state=INT, config=MAPPING)),
 )
 SEARCH = Fields(SearchResult, **_ONE_SEARCH.keys, first_look=Optional(_ONE_SEARCH))

@@ -126,10 +126,10 @@ def figures(result: Record) -> list[Figure]:
         )
     elif confirmed and not result.hierarchy:
         gain = ranged(confirmed.gap_over_default, confirmed.gap_over_default_interval)
-        found.append(Figure("Over defaults", gain, "the gap that tuning gained"))
-        found.append(
-            Figure("Fresh gap", f"{search.gap_selected:.2f}", "helped to choose, so runs high")
-        )
+        found.append(Figure("Over defaults", gain, "its lead in gap over the default setting"))
+        if not search.given:
+            fresh = f"{search.gap_selected:.2f}"
+            found.append(Figure("Fresh gap", fresh, "helped to choose, so runs high"))
     return found + _test_figures(result)
 
 
@@ -181,6 +181,10 @@ def _answer_notes(result: Record) -> list[str]:
     notes, hierarchy = [], result.hierarchy
     if result.scaling != result.provenance["config"]["scaling"]:
         notes.append("Columns with separate peaks were scaled by their spread within a peak.")
+    if weights := result.config.weights:
+        pairs = zip(result.column_names, weights, strict=True)
+        weighted = [f"{name} by {weight:g}" for name, weight in pairs if weight != 1]
+        notes += [f"After scaling, the fits multiplied {', '.join(weighted)}."] * bool(weighted)
     if hierarchy and hierarchy.n_groups != result.n_groups:
         notes.append(
             f"This level was chosen by hand. The run's own has {hierarchy.n_groups:,} groups, and "

@@ -58,6 +58,8 @@ def _confirmed(confirmation: Confirmation, copies: str) -> Verdict:
 def _unconfirmed(search: SearchResult, copies: str) -> Verdict:
     level = WEAK if search.gap_selected > CLEAR_GAP else UNSUPPORTED
     measured = f"the fresh gap over {copies} is {search.gap_selected:.2f}"
+    if search.given:
+        return Verdict(level, f"the gap over {copies} is {search.gap_selected:.2f}, unconfirmed")
     return Verdict(level, f"{measured}, which helped to choose the setting and was not confirmed")
 
 

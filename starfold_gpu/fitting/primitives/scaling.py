@@ -18,8 +18,8 @@ from starfold_gpu.engines.language import (
     sqrt,
 )
 
-SCALINGS = ("auto", "standard", "robust", "peaks")
-_STANDARD, _ROBUST, _PEAKS = map(SCALINGS.index, ("standard", "robust", "peaks"))
+SCALINGS = ("auto", "standard", "robust", "peaks", "none")
+_STANDARD, _ROBUST, _PEAKS, _NONE = map(SCALINGS.index, ("standard", "robust", "peaks", "none"))
 TAIL_ROWS = 4  # at each end of a column, or 1% of its rows if that is more
 FAR_WIDTHS = 5.0  # beyond the rows between the tails, in widths of their range
 INFLATION = 2.0  # of the standard deviation, from which far rows count as setting the scale
@@ -27,6 +27,16 @@ PEAK_BINS, BIN_ROWS = 64, 16  # at most so many bins of equal counts, of at leas
 GAP_WIDTHS = 12.0  # chance makes the widest such bin of one peak about 4 times the narrowest
 ROUNDING = 2 * float(np.finfo(np.float64).eps)
 LARGEST_SCALED = 1e15  # so that squared distances stay finite in float32
+
+
+class Weighted(NamedTuple):
+    """One of `SCALINGS`, after which each column is multiplied by its weight."""
+
+    name: str
+    weights: tuple[float, ...]
+
+
+Scaling = str | Weighted
 
 
 class Subsets(NamedTuple):
@@ -177,6 +187,28 @@ def measure_columns(
 
 
 @kernel()
+def weigh_columns(
+    subset: int, _: int, weights: Annotated[F64, "column"], scaling: int, scalers: Scalers
+) -> None:
+    """Divide each spread by its column's weight. With "none", all columns share one spread.
+
+    Only the columns' ratios count. The widest is left with a spread of 1, as the start of a layout
+    and float32 both need.
+    """
+    spreads, widest = scalers.spread[subset], 0.0
+    for column in range(weights.shape[0]):
+        if spreads[column] > 0.0:
+            widest = max(widest, weights[column] * (spreads[column] if scaling == _NONE else 1.0))
+    for column in range(weights.shape[0]):
+        if spreads[column] > 0.0:
+            spreads[column] = (
+                widest / weights[column] * (1.0 if scaling == _NONE else spreads[column])
+            )
+        if scaling == _NONE:
+            scalers.ignored[subset, column] = 0
+
+
+@kernel()
 def scale_rows(
     subset: int,
     row: int,
@@ -196,14 +228,18 @@ def scale_rows(
         scaled[subset, row, column] = f32(max(-LARGEST_SCALED, min(value, LARGEST_SCALED)))
 
 
-def fit_scalers(engine: Engine, subsets: Subsets, scaling: str) -> Scalers:
+def fit_scalers(engine: Engine, subsets: Subsets, scaling: Scaling) -> Scalers:
     count, rows = subsets.rows.shape
     width = subsets.tables.shape[2]
     columns = engine.empty((count, width, rows), np.float64)
     engine.launch(gather_columns, (count, rows), subsets, columns)
     engine.sort(columns)
     scalers = Scalers(*(engine.empty((count, width), kind) for kind in ("f8", "f8", "i4")))
-    engine.launch(measure_columns, (count, width), columns, SCALINGS.index(scaling), scalers)
+    name, weights = Weighted(scaling, (1.0,) * width) if isinstance(scaling, str) else scaling
+    kind, relative = SCALINGS.index(name), np.divide(weights, max(weights))
+    engine.launch(measure_columns, (count, width), columns, kind, scalers)
+    if scaling != name or kind == _NONE:
+        engine.launch(weigh_columns, (count, 1), engine.upload(relative, np.float64), kind, scalers)
     return scalers
 
 
@@ -213,13 +249,13 @@ def scale(engine: Engine, subsets: Subsets, scalers: Scalers) -> Any:
     return scaled
 
 
-def whole_scalers(engine: Engine, table: Any, scaling: str) -> Any:
+def whole_scalers(engine: Engine, table: Any, scaling: Scaling) -> Any:
     """`Scalers` on the host, for all the rows of a table (1, row, column)."""
     whole = subsets_of(engine, table, [np.arange(table.shape[1])])
     return Scalers(*(engine.download(part)[0] for part in fit_scalers(engine, whole, scaling)))
 
 
-def count_far_rows(engine: Engine, table: Any, scaling: str) -> dict[int, int]:
+def count_far_rows(engine: Engine, table: Any, scaling: Scaling) -> dict[int, int]:
     """For each column whose scale ignores far rows in a fit of the whole table, how many."""
     ignored = whole_scalers(engine, table, scaling).ignored
     return {column: count for column, count in enumerate(ignored.tolist()) if count}

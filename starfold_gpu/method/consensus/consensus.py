@@ -11,10 +11,9 @@ from starfold_gpu.fitting.fits import Cut
 from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE, by_size
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec
-from starfold_gpu.fitting.primitives.scaling import whole_scalers
+from starfold_gpu.fitting.primitives.scaling import Scaling, whole_scalers
 from starfold_gpu.fitting.umap.initialisation import principal_axes
 from starfold_gpu.method.consensus.borders import find_borders
-from starfold_gpu.method.consensus.weighing import Weigher
 from starfold_gpu.method.consensus.joining import join_parts
 from starfold_gpu.method.consensus.neighbourhoods import (
     SMALLEST_GROUP,
@@ -22,6 +21,7 @@ from starfold_gpu.method.consensus.neighbourhoods import (
     find_neighbourhoods,
 )
 from starfold_gpu.method.consensus.parts import find_parts
+from starfold_gpu.method.consensus.weighing import Weigher
 from starfold_gpu.method.execution.budget import consensus_bytes
 from starfold_gpu.method.execution.executor import batched
 from starfold_gpu.method.execution.run import Run
@@ -50,9 +50,10 @@ class Consensus:
         return float(self.group_evidence.max())
 
 
-def reduce_fits(engine: Engine, table: Any, scaling: str, labels: np.ndarray) -> Consensus:
-    """`labels` are (fit, row)."""
-    twins = first_identical(engine.download(table)[0])
+def reduce_fits(
+    engine: Engine, table: Any, twins: np.ndarray, scaling: Scaling, labels: np.ndarray
+) -> Consensus:
+    """`labels` are (fit, row). `twins` is, by row, the first row with the same values."""
     by_row = np.ascontiguousarray(labels[labels.max(axis=1, initial=NOISE) != NOISE].T, np.int32)
     on_device = engine.upload(by_row, np.int32)
     scaled, keys = find_neighbourhoods(engine, table, scaling)
@@ -67,7 +68,7 @@ def reduce_fits(engine: Engine, table: Any, scaling: str, labels: np.ndarray) ->
 @dataclass(frozen=True)
 class ConsensusJob(Job[Consensus]):
     table: TableRecipe
-    scaling: str
+    scaling: Scaling
     labels: Given
 
     outcome = Consensus
@@ -77,12 +78,13 @@ class ConsensusJob(Job[Consensus]):
         engine, tables = worker.engine, worker.tables
         bytes_each = consensus_bytes(tables.rows(jobs[0].table), len(jobs[0].labels.matrix))
 
-        def reduce_each(batch: Sequence[tuple[Self, Any]]) -> list[Consensus]:
-            return [reduce_fits(engine, table, own.scaling, own.labels.matrix) for own, table in batch]
+        def reduce(job: Self, table: Any) -> Consensus:
+            twins = first_identical(engine.download(table)[0])
+            return reduce_fits(engine, table, twins, job.scaling, job.labels.matrix)
 
         def work(group: Sequence[Self]) -> list[Consensus]:
             drawn = [(job, tables.on_device(job.table)) for job in group]  # not from many threads
-            return engine.in_batches(reduce_each, drawn, bytes_each)
+            return engine.in_batches(lambda some: [reduce(*own) for own in some], drawn, bytes_each)
 
         worker.kept = []
         return engine.in_groups(work, jobs, bytes_each)
@@ -131,14 +133,19 @@ def layout_settings(run: Run) -> list[Params]:
     return [at_cut(params, cut_grid(run)[0]) for params in Design(run).settings[1:]]
 
 
+def cutting_jobs(run: Run, settings: Sequence[Params], spec: GraphSpec) -> list[ScoreJob]:
+    """Each finds a setting's best cut, on the search's subsets."""
+    (plan,), cuts = search_plans(run, None), cut_grid(run)
+    return [ScoreJob(spec, plan, params, cuts=cuts) for params in settings]
+
+
 def find_consensus(
     tables: Sequence[Run], settings: Sequence[Params], spec: GraphSpec
 ) -> list[Consensus]:
-    """For each table, the consensus of every setting's best cut on the search's subsets."""
-    executor, rows, cuts = tables[0].executor, tables[0].rows, cut_grid(tables[0])
-    plans = [search_plans(run, None)[0] for run in tables]
-    fits = [ScoreJob(spec, plan, params, cuts=cuts) for plan in plans for params in settings]
-    scored = batched(executor.map(fits, len(plans[0].subsets) * rows), len(settings))
+    """For each table, the consensus of every setting's best cut."""
+    executor, rows, subsets = tables[0].executor, tables[0].rows, tables[0].config.n_resamples
+    fits = [job for run in tables for job in cutting_jobs(run, settings, spec)]
+    scored = batched(executor.map(fits, subsets * rows), len(settings))
     stacks = (np.vstack([one.best_cut.reshape(-1, rows) for one in own]) for own in scored)
     jobs = [ConsensusJob(run.table, spec.scaling, Given(next(stacks))) for run in tables]
     found = executor.map(jobs, rows)

@@ -9,7 +9,7 @@ from starfold_gpu.engines.language import F32, I32, I64, f32, f64, i64, kernel, 
 from starfold_gpu.fitting.neighbours.nn_descent import Wanted
 from starfold_gpu.fitting.prepared import find_neighbours
 from starfold_gpu.fitting.primitives.arithmetic import key_row, key_value, log
-from starfold_gpu.fitting.primitives.scaling import fit_scalers, scale, subsets_of
+from starfold_gpu.fitting.primitives.scaling import Scaling, fit_scalers, scale, subsets_of
 
 NEIGHBOURS = 15
 SMALLEST_GROUP = 10  # rows: fewer that lie far away together are outliers still
@@ -22,7 +22,7 @@ class Neighbourhoods(NamedTuple):
     keys: Any  # (1, row, rank)
 
 
-def find_neighbourhoods(engine: Engine, table: Any, scaling: str) -> Neighbourhoods:
+def find_neighbourhoods(engine: Engine, table: Any, scaling: Scaling) -> Neighbourhoods:
     rows = table.shape[1]
     whole = subsets_of(engine, table, [np.arange(rows)])
     scaled = scale(engine, whole, fit_scalers(engine, whole, scaling))
@@ -79,7 +79,9 @@ def count_fellows(
     shares[row] = f32(fellows) / f32(keys.shape[2])
 
 
-def neighbour_shares(engine: Engine, table: Any, scaling: str, labels: np.ndarray) -> np.ndarray:
+def neighbour_shares(
+    engine: Engine, table: Any, scaling: Scaling, labels: np.ndarray
+) -> np.ndarray:
     """How far inside its group each row lies: 1 within, and about a half on a border."""
     keys = find_neighbourhoods(engine, table, scaling).keys
     shares = engine.empty(labels.shape, np.float32)

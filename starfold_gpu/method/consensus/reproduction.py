@@ -9,6 +9,7 @@ from starfold_gpu.fitting.fits import Fit
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import PreparedSubsets
 from starfold_gpu.method.consensus.consensus import at_cut, cut_grid, layout_settings
+from starfold_gpu.method.execution.budget import FINALISTS
 from starfold_gpu.method.execution.fit_jobs import FitRequest, SingleFitJob
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Worker
@@ -16,8 +17,6 @@ from starfold_gpu.method.nulls.recipes import Given
 from starfold_gpu.method.scoring.agreement import compare
 from starfold_gpu.method.search.score_jobs import resamplings
 from starfold_gpu.method.seeds import Stream
-
-FINALISTS = 4  # layouts that are tried on every subset, after all were tried on one
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,8 @@ def _smoothed(matches: np.ndarray, methods: int) -> np.ndarray:
     return padded[:, : -2 * methods] + 2 * matches + padded[:, 2 * methods :]
 
 
-def best_reproduction(run: Run, labels: np.ndarray) -> Params:
-    """Of equally good cuts it takes the middle one."""
+def best_reproduction(run: Run, labels: np.ndarray) -> tuple[int, Params]:
+    """Its layout's trial, and the setting. Of equally good cuts it takes the middle one."""
     settings, cuts = layout_settings(run), cut_grid(run, flooded=False)
     (plan,) = resamplings(run, run.seed(Stream.REPRODUCTION_PLAN), [])
     spec, answer, draws = run.spec(settings), Given(labels), list(zip(*plan, strict=True))
@@ -66,4 +65,5 @@ def best_reproduction(run: Run, labels: np.ndarray) -> Params:
     totals = first[finalists] + match([settings[index] for index in finalists], slice(1, None))
     winner = totals.max(axis=1).argmax()
     best = np.flatnonzero(totals[winner] == totals[winner].max())
-    return at_cut(settings[finalists[winner]], cuts[best[len(best) // 2]])
+    layout = int(finalists[winner])
+    return 1 + layout, at_cut(settings[layout], cuts[best[len(best) // 2]])

@@ -50,7 +50,7 @@ def _deepest_dip(counts: np.ndarray, variances: np.ndarray) -> float:
     """A window's rim is the lesser of the fullest windows on either hand."""
     deepest = 0.0
     for window in BETWEEN:
-        left, right = window, window
+        left = right = int(window)
         for other in range(window - 1, -1, -1):
             left = other if counts[other] > counts[left] else left
         for other in range(window + 1, len(counts)):

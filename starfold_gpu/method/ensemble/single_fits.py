@@ -1,5 +1,6 @@
 """Jobs that make one fit, and give its labels."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +16,8 @@ from starfold_gpu.method.scoring.vote import cast_votes
 @dataclass(frozen=True)
 class Labelling:
     labels: np.ndarray
-    modularity: float
     error: str
+    modularity: float = math.nan
 
 
 class LabelJob(SingleFitJob[Labelling]):
@@ -27,15 +28,28 @@ class LabelJob(SingleFitJob[Labelling]):
     def describe(
         self, worker: Worker, prepared: PreparedSubsets, subset: int, fit: Fit
     ) -> Labelling:
-        engine, found = worker.engine, fit.labels
-        sources, labels = (engine.upload([part], np.int32) for part in (subset, found))
-        if self.holds_out:
-            (found,), _ = cast_votes(engine, labels, prepared.voters[subset : subset + 1])
-        (modularity,) = modularities(engine, prepared.graphs, sources, labels)
-        return Labelling(found, modularity, fit.error)
+        return Labelling(fit.labels, fit.error)
+
+
+class ModularityJob(LabelJob):
+    """Those labels, with their modularity."""
+
+    def describe(
+        self, worker: Worker, prepared: PreparedSubsets, subset: int, fit: Fit
+    ) -> Labelling:
+        sources, labels = (worker.engine.upload([part], np.int32) for part in (subset, fit.labels))
+        (modularity,) = modularities(worker.engine, prepared.graphs, sources, labels)
+        return Labelling(fit.labels, fit.error, modularity)
 
 
 class VoteJob(LabelJob):
     """The labels of the table's other rows, by the vote of the fitted ones."""
 
     holds_out = True
+
+    def describe(
+        self, worker: Worker, prepared: PreparedSubsets, subset: int, fit: Fit
+    ) -> Labelling:
+        labels = worker.engine.upload([fit.labels], np.int32)
+        (voted,), _ = cast_votes(worker.engine, labels, prepared.voters[subset : subset + 1])
+        return Labelling(voted, fit.error)

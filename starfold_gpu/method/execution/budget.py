@@ -8,13 +8,17 @@ from functools import partial
 from starfold_gpu.engines.engine import Engine, Shape
 from starfold_gpu.engines.host import free_host_bytes
 from starfold_gpu.fitting.fits import fit_bytes
-from starfold_gpu.fitting.params import MAX_MIN_SAMPLES
+from starfold_gpu.fitting.params import MAX_MIN_SAMPLES, Params
 from starfold_gpu.fitting.prepared import GraphSpec
 from starfold_gpu.fitting.umap.layout import count_epochs
 from starfold_gpu.method.config import Config
 
 # Of one core, for a fit of a middling setting: per row and epoch, and per row for the rest.
 EPOCH_SECONDS, ROW_SECONDS = 9e-8, 1.5e-5
+# Of the consensus of a copy, in the test of the groups. Fewer layouts agree more by chance, so the
+# test errs on the safe side.
+COPY_SETTINGS, COPY_SUBSETS = 2, 2
+FINALISTS = 4  # layouts that try to reproduce the groups on every subset, after all did on one
 # The search for clumps, with all its copies: seconds per value, and the most columns that it takes.
 CLUMP_SECONDS, CLUMP_COLUMNS = 1.3e-4, 12
 
@@ -55,22 +59,36 @@ def most_search_fits(config: Config, exploration_only: bool = False) -> int:
     return config.n_resamples * (trials * (1 + bool(copies)) + fresh)
 
 
-def most_confirmation_fits(config: Config) -> int:
-    return config.n_confirm * config.n_resamples * 2 * (1 + bool(config.copy_family))
+def default_plans(config: Config, given: bool) -> int:
+    """Those on which the defaults are confirmed. Beside a consensus, nothing rests on them."""
+    return min(config.n_confirm, 2) if config.second_look and not given else config.n_confirm
 
 
-def most_answer_fits(config: Config) -> int:
-    """Two settings on each copy, and up to two fits of each setting to reproduce the groups."""
-    copies = config.n_null_max * 2 * config.n_resamples * bool(config.copy_family)
-    return config.second_look * (copies + 2 * config.n_explore)
-
-
-def most_calibration_fits(config: Config) -> int:
-    each = most_search_fits(config, exploration_only=config.null_procedure == "exploration")
+def most_calibration_fits(config: Config, given: bool = False) -> int:
     copies = config.n_null_max * len(config.null_families)
-    if config.second_look:
+    if given:
+        each = config.n_resamples * (1 + bool(config.copy_family))
+    elif config.second_look:
         return copies * config.n_explore * config.n_resamples
+    else:
+        each = most_search_fits(config, exploration_only=config.null_procedure == "exploration")
     return each * (copies + bool(copies))
+
+
+def most_fits_by_stage(config: Config, given: bool) -> dict[str, int]:
+    """Of the stages that fit the search's subsets. `given` says that the user gave the setting."""
+    subsets, tables = config.n_resamples, 1 + bool(config.copy_family)
+    search, groups = 2 * subsets * tables if given else most_search_fits(config), 0
+    if config.second_look and not given:
+        search = (config.n_explore + 1) * subsets
+        groups = config.n_null_max * COPY_SETTINGS * COPY_SUBSETS * (tables - 1)
+        groups += config.n_explore + min(FINALISTS, config.n_explore) * (subsets - 1)
+    return {
+        "search": search,
+        "groups": groups,
+        "confirmation": (config.n_confirm + default_plans(config, given)) * subsets * tables,
+        "null": most_calibration_fits(config, given),
+    }
 
 
 def fit_memory(spec: GraphSpec, rows: int, columns: int, kept: int = 1) -> int:
@@ -87,17 +105,17 @@ def clump_memory(rows: int, columns: int) -> int:
     return rows * (500 + 100 * columns) if columns <= CLUMP_COLUMNS else 0
 
 
-def estimate_run(shape: Shape, config: Config) -> Estimate:
+def estimate_run(shape: Shape, config: Config, given: Params | None = None) -> Estimate:
     rows, columns = shape
-    spec = GraphSpec(config.scaling, config.space.n_neighbors[1], config.space.n_components[1])
+    space, consensus = config.space, config.second_look and not given
+    spec = GraphSpec(config.scaling, space.n_neighbors[1], space.n_components[1])
+    if given:
+        spec = GraphSpec(config.scaling, given.n_neighbors, given.n_components)
     searched = round(min(config.search_rows or rows, rows) * config.resample_fraction)
-    scored = (
-        most_search_fits(config) + most_confirmation_fits(config) + most_calibration_fits(config)
-    )
-    scored += most_answer_fits(config)
+    scored = sum(most_fits_by_stage(config, bool(given)).values())
     fits = ((scored, searched), (3, rows), (config.n_worlds, round(rows * config.world_fraction)))
     searching = fit_memory(spec, searched, columns, 3 * config.n_resamples)
-    agreeing = config.second_look * consensus_bytes(searched, config.n_explore * config.n_resamples)
+    agreeing = consensus * consensus_bytes(searched, config.n_explore * config.n_resamples)
     clumps = config.second_look and columns <= CLUMP_COLUMNS
     fitting = sum(n * size * (count_epochs(size) * EPOCH_SECONDS + ROW_SECONDS) for n, size in fits)
     return Estimate(
@@ -130,12 +148,14 @@ def _library_bytes(engine: Engine, rows: int, config: Config) -> int:
     return engine.library_bytes(fitted, min(samples, MAX_MIN_SAMPLES))
 
 
-def check_run_memory(engine: Engine | None, shape: Shape, config: Config) -> None:
+def check_run_memory(
+    engine: Engine | None, shape: Shape, config: Config, given: Params | None = None
+) -> None:
     """With no `engine`, the fits are made elsewhere."""
     rows, columns = shape
 
     def needed(on_engine: bool, on_host: bool, size: int) -> int:
-        estimate = estimate_run((size, columns), config)
+        estimate = estimate_run((size, columns), config, given)
         return on_engine * estimate.engine_bytes + on_host * estimate.host_bytes
 
     remedy = " Fewer n_worlds make room for more."

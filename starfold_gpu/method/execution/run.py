@@ -59,7 +59,8 @@ class Run:
 
     def spec(self, settings: Sequence[Params]) -> GraphSpec:
         neighbours = max(params.n_neighbors for params in settings)
-        return GraphSpec(self.config.scaling, neighbours, max(p.n_components for p in settings))
+        components = max(params.n_components for params in settings)
+        return GraphSpec(self.config.column_scaling, neighbours, components)  # type: ignore[arg-type]
 
     @contextmanager
     def stage(self, name: str, title: str, most_fits: int = 0) -> Iterator[None]:

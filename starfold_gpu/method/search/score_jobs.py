@@ -38,15 +38,19 @@ def resamplings(run: Run, plan_seed: int, copies: Iterable[Copy]) -> list[Resamp
 
 @dataclass(frozen=True)
 class Scored(Score):
-    """A setting's own score, and the best-scoring of any further cuts of its layouts."""
+    """A setting's score or, if its layouts were given other cuts, that of the best of them."""
 
+    cut: int = 0  # which of them that is
     best_cut: np.ndarray = field(default_factory=partial(np.empty, 0, np.int8))  # (fit, row)
 
 
-def _distinct_cuts(fits: Sequence[Fit]) -> list[np.ndarray]:
-    """Labels (fit, row): the setting's own, then each further cut that repeats no earlier one."""
+def _distinct_cuts(fits: Sequence[Fit]) -> dict[int, np.ndarray]:
+    """Labels (fit, row), by the number of each cut asked for that repeats no earlier one."""
     own, *others = np.stack([fit.cuts for fit in fits], axis=1)
-    return [own, *{labels.tobytes(): labels for labels in others}.values()]
+    distinct: dict[bytes, tuple[int, np.ndarray]] = {}
+    for number, labels in enumerate(others or [own]):
+        distinct.setdefault(labels.tobytes(), (number, labels))
+    return dict(distinct.values())
 
 
 @dataclass(frozen=True)
@@ -73,22 +77,25 @@ class ScoreJob(FitJob[Scored]):
     ) -> list[Scored]:
         fitted = [own for _, own in done if not own.fits[0].error]
         stacks = [_distinct_cuts(own.fits) for own in fitted]
-        labelled = [(own.subsets, cut) for own, s in zip(fitted, stacks, strict=True) for cut in s]
+        labelled = [
+            (own.subsets, labels)
+            for own, stack in zip(fitted, stacks, strict=True)
+            for labels in stack.values()
+        ]
         scores, cuts = iter(score_labels(worker.engine, prepared, labelled)), iter(stacks)
 
-        def outcome(subsets: list[int], fits: list[Fit]) -> Scored:
+        def outcome(job: Self, subsets: list[int], fits: list[Fit]) -> Scored:
             if fits[0].error:
                 return Scored(error=fits[0].error)
             stack = next(cuts)
-            own, *others = islice(scores, len(stack))
-            if not others:
-                return Scored(**vars(own))
-            best = stack[1 + np.argmax([score.value for score in others])]
-            return Scored(
-                **vars(own), best_cut=label_every_row(worker.engine, prepared, subsets, best)
-            )
+            by_cut = dict(zip(stack, islice(scores, len(stack)), strict=True))
+            best = max(by_cut, key=lambda cut: by_cut[cut].value)
+            if not job.cuts:
+                return Scored(**vars(by_cut[best]))
+            labels = label_every_row(worker.engine, prepared, subsets, stack[best])
+            return Scored(**vars(by_cut[best]), cut=best, best_cut=labels)
 
-        return [outcome(*own) for _, own in done]
+        return [outcome(job, *own) for job, own in done]
 
 
 def score_settings(

@@ -4,10 +4,10 @@ import math
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
+from typing import Any, Self
 
-from starfold_gpu.fitting.fits import Cut
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec
 from starfold_gpu.method.execution.executor import batched
@@ -42,6 +42,32 @@ class TrialRecord:
     error: str | None
     phase: str
 
+    @classmethod
+    def of(
+        cls, number: int, params: Params, phase: str, seconds: float, own: Score, *on_copy: Score
+    ) -> Self:
+        return cls(
+            number=number,
+            params=params,
+            state="failed" if own.error else "complete",
+            score=gap(own, *on_copy),
+            raw_score=own.value,
+            null_score=on_copy[0].value if on_copy else math.nan,
+            partial_score=None,
+            stability=math.nan if own.error else own.agreement,
+            coverage=math.nan if own.error else own.coverage,
+            modularity=math.nan if own.error else own.modularity,
+            fit_counts=own.fit_counts,
+            fit_noise=own.fit_noise,
+            seconds=seconds,
+            error=f"FitError: {own.error}" if own.error else None,
+            phase=phase if number else "default",
+        )
+
+    def pruned(self) -> Self:
+        unknown: Any = dict.fromkeys(("stability", "coverage", "modularity"), math.nan)
+        return replace(self, state="pruned", partial_score=self.raw_score, **unknown)
+
 
 def search_plans(run: Run, family: str | None) -> list[Resampling]:
     """The search's plan on the table, then on its one fixed copy."""
@@ -60,7 +86,7 @@ class Design:
         trials = design(self.axes, self.methods, config.n_explore, run.random_state)
         self.points, self.settings = zip(*trials, strict=True)
         most = self.axes["n_neighbors"].high, self.axes["n_components"].high
-        self.spec = GraphSpec(config.scaling, *most)
+        self.spec = GraphSpec(config.column_scaling, *most)  # type: ignore[arg-type]
 
 
 class Trials:
@@ -134,48 +160,18 @@ class Trials:
             partials = self._run.executor.map(jobs, LEADING_FITS * self._run.rows)
         for number, partial in zip(wave, partials, strict=True):
             if not partial.error and partial.value < bar:
-                self._record(number, wave[number], "convergence", partial, pruned=True)
+                facts = number, wave[number], "convergence", self._seconds[number]
+                self._records[number] = TrialRecord.of(*facts, partial).pruned()
         return {number: params for number, params in wave.items() if number not in self._records}
 
-    def finish(self, trials: dict[int, Params], phase: str, cuts: tuple[Cut, ...] = ()) -> None:
-        """Score trials in full. The table's layouts, but for the defaults', also get `cuts`."""
+    def finish(self, trials: dict[int, Params], phase: str) -> None:
+        """Score trials in full."""
         spec, plans = self.design.spec, self._plans
-        jobs = [
-            ScoreJob(spec, plan, params, cuts=cuts if number and plan is plans[0] else ())
-            for number, params in trials.items()
-            for plan in plans
-        ]
+        jobs = [ScoreJob(spec, plan, params) for params in trials.values() for plan in plans]
         with self._timing(trials):
             scores = self._run.executor.map(jobs, self._config.n_resamples * self._run.rows)
         for number, (own, *on_copy) in zip(trials, batched(scores, len(plans)), strict=True):
-            self._record(number, trials[number], phase, own, *on_copy)
+            facts = number, trials[number], phase, self._seconds[number]
+            self._records[number] = TrialRecord.of(*facts, own, *on_copy)
             if not own.error:
                 self._leading[number] = own.leading.value
-
-    def _record(
-        self,
-        number: int,
-        params: Params,
-        phase: str,
-        own: Score,
-        *on_copy: Score,
-        pruned: bool = False,
-    ) -> None:
-        whole = not (pruned or own.error)
-        self._records[number] = TrialRecord(
-            number=number,
-            params=params,
-            state="complete" if whole else "pruned" if pruned else "failed",
-            score=gap(own, *on_copy),
-            raw_score=own.value,
-            null_score=on_copy[0].value if on_copy else math.nan,
-            partial_score=own.value if pruned else None,
-            stability=own.agreement if whole else math.nan,
-            coverage=own.coverage if whole else math.nan,
-            modularity=own.modularity if whole else math.nan,
-            fit_counts=own.fit_counts,
-            fit_noise=own.fit_noise,
-            seconds=self._seconds[number],
-            error=f"FitError: {own.error}" if own.error else None,
-            phase=phase if number else "default",
-        )

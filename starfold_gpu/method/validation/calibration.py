@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from starfold_gpu.fitting.params import Params
+from starfold_gpu.fitting.prepared import GraphSpec
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.consensus.consensus import find_consensus, layout_settings
 from starfold_gpu.method.consensus.hierarchy import Hierarchy
@@ -30,9 +32,9 @@ class NullEvidence:
     ----------
     families : tuple of str
         The kinds of copy.
-    statistic_name : {"strongest_group", "exploration_design_max", "full_search_max"}
-        What was measured: the best group's evidence, the design's largest gap, or the winner's
-        score.
+    statistic_name : {"strongest_group", "given_gap", "exploration_design_max", "full_search_max"}
+        What was measured: the best group's evidence, the gap of a setting that you gave, the
+        design's largest gap, or the winner's score.
     observed : float
         The statistic on the table.
     values : tuple of tuple of float
@@ -147,19 +149,21 @@ def weigh_copies(config: Config, observed: float, measure: Measure) -> NullEvide
     )
 
 
-def _exploration_maxima(tables: Sequence[Run]) -> list[float]:
-    """Each table's largest gap over the fixed design."""
-    design = Design(tables[0])
+def _largest_gaps(
+    tables: Sequence[Run], settings: Sequence[Params], spec: GraphSpec
+) -> list[float]:
+    """Each table's, among these settings."""
     plans = [search_plans(table, table.config.copy_family) for table in tables]
     every_plan = [plan for own in plans for plan in own]
-    scores = score_settings(tables[0], every_plan, design.settings, design.spec)
-    tried = [[[scores[plan, p] for plan in own] for p in design.settings] for own in plans]
+    scores = score_settings(tables[0], every_plan, settings, spec)
+    tried = [[[scores[plan, p] for plan in own] for p in settings] for own in plans]
     return [max((gap(*one) for one in own if not one[0].error), default=0.0) for own in tried]
 
 
 def _search_statistics(tables: Sequence[Run]) -> list[float]:
     if tables[0].config.null_procedure == "exploration":
-        return _exploration_maxima(tables)
+        design = Design(tables[0])
+        return _largest_gaps(tables, design.settings, design.spec)
     return [run_search(table).score_selected for table in tables]
 
 
@@ -169,9 +173,14 @@ def _strongest_groups(tables: Sequence[Run]) -> list[float]:
 
 
 def calibrate(run: Run, search: SearchResult, hierarchy: Hierarchy | None) -> NullEvidence:
-    """Copies go through what made the answer: the whole consensus, or else the search."""
+    """Copies go through what made the answer: the consensus, the search or the one setting."""
     config, began = run.config, time.perf_counter()
-    statistics = _strongest_groups if hierarchy else _search_statistics
+    statistics: Callable[[Sequence[Run]], list[float]] = _search_statistics
+    if hierarchy:
+        statistics = _strongest_groups
+    elif search.given:
+        own = [search.selected]
+        statistics = partial(_largest_gaps, settings=own, spec=run.spec(own))
 
     def measure(position: int, numbers: range) -> list[float]:
         seeds = (run.seed(Stream.CALIBRATION_COPY, position, number) for number in numbers)
@@ -186,8 +195,8 @@ def calibrate(run: Run, search: SearchResult, hierarchy: Hierarchy | None) -> Nu
         observed = search.score_selected if full else search.exploration_max
     before = run.n_fits
     evidence = weigh_copies(config, observed, measure)
-    if hierarchy:
-        evidence = replace(evidence, statistic_name="strongest_group")
+    if hierarchy or search.given:
+        evidence = replace(evidence, statistic_name="strongest_group" if hierarchy else "given_gap")
     seconds = time.perf_counter() - began if config.null_families else 0.0
     return replace(evidence, n_fits=run.n_fits - before, seconds=seconds)
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from starfold_gpu.fitting.params import Params
+from starfold_gpu.method.execution.budget import default_plans
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.score import gap
-from starfold_gpu.method.search.score_jobs import resamplings, score_settings
+from starfold_gpu.method.search.score_jobs import ScoreJob, resamplings
+from starfold_gpu.method.search.search import FreshScores, SearchResult, with_fresh_scores
 from starfold_gpu.method.seeds import Stream
 
 
@@ -40,7 +41,8 @@ class Confirmation:
     reproduction, reproduction_on_copies : float
         Agreement times coverage, on the table and on the copies.
     gap_over_default, gap_over_default_se : float
-        The gap, less that of the default setting.
+        The gap, less that of the default setting. Beside a consensus, where nothing rests on it,
+        it is taken from the first two plans alone.
     gap_over_default_interval : tuple of float
         Its interval.
     scores, gaps, default_gaps : tuple of float
@@ -89,30 +91,50 @@ def t_interval(mean: float, error: float, count: int) -> tuple[float, float]:
     return mean - reach, mean + reach
 
 
-def confirm(run: Run, winner: Params, default: Params, family: str | None) -> Confirmation:
-    before, count = run.n_fits, run.config.n_confirm
+def _fresh_scores(
+    run: Run, search: SearchResult, family: str | None
+) -> tuple[FreshScores, FreshScores]:
+    """The winner's, and the defaults'."""
     plans = []
-    for number in range(count):
+    for number in range(run.config.n_confirm):
         seed = run.seed(Stream.CONFIRMATION_COPY, number)
         copies = [Copy(family, seed)] if family else []
         plans.append(resamplings(run, run.seed(Stream.CONFIRMATION_PLAN, number), copies))
-    settings = winner, default
-    every_plan = [plan for own in plans for plan in own]
-    scores = score_settings(run, every_plan, settings, run.spec(settings))
+    settings = search.selected, search.trials[0].params
+    spec, counts = run.spec(settings), (len(plans), default_plans(run.config, bool(search.given)))
+    wanted = [
+        [[ScoreJob(spec, table, params) for table in plan] for plan in plans[:count]]
+        for params, count in zip(settings, counts, strict=True)
+    ]
+    jobs = [job for own in wanted for plan in own for job in plan]
+    scores = dict(zip(jobs, run.executor.map(jobs, run.config.n_resamples * run.rows), strict=True))
+    winner, default = ([[scores[job] for job in plan] for plan in own] for own in wanted)
+    return winner, default
 
-    def gaps_of(params: Params) -> tuple[float, ...]:
-        return tuple(gap(*(scores[plan, params] for plan in own)) for own in plans)
 
-    own = [scores[on_table, winner] for on_table, *_ in plans]
-    gaps, default_gaps = gaps_of(winner), gaps_of(default)
-    gains = [a - b for a, b in zip(gaps, default_gaps, strict=True)]
+def confirm(
+    run: Run, search: SearchResult, family: str | None
+) -> tuple[Confirmation, SearchResult]:
+    """A search that has no fresh scores of its own comes back with these."""
+    before, (winner, default) = run.n_fits, _fresh_scores(run, search, family)
+    if search.stop_reason == "exploration_only":
+        search = with_fresh_scores(search, family, winner, default)
+    return _confirmation(family, winner, default, run.n_fits - before), search
+
+
+def _confirmation(
+    family: str | None, winner: FreshScores, default: FreshScores, n_fits: int
+) -> Confirmation:
+    own = [on_table for on_table, *_ in winner]
+    gaps, default_gaps = (tuple(gap(*plan) for plan in plans) for plans in (winner, default))
+    gains = [a - b for a, b in zip(gaps, default_gaps, strict=False)]
     agreements, coverages = [score.agreement for score in own], [score.coverage for score in own]
     modularities = [score.modularity for score in own]
     return Confirmation(
         family=family,
         gap=fmean(gaps),
         gap_se=standard_error(gaps),
-        gap_interval=t_interval(fmean(gaps), standard_error(gaps), count),
+        gap_interval=t_interval(fmean(gaps), standard_error(gaps), len(gaps)),
         agreement=fmean(agreements),
         agreement_se=standard_error(agreements),
         coverage=fmean(coverages),
@@ -121,13 +143,13 @@ def confirm(run: Run, winner: Params, default: Params, family: str | None) -> Co
         modularity_se=standard_error(modularities),
         reproduction=fmean(score.reproduction for score in own),
         reproduction_on_copies=fmean(
-            [scores[a, winner].reproduction for _, *copy in plans for a in copy] or [0.0]
+            [copy.reproduction for _, *copies in winner for copy in copies] or [0.0]
         ),
         gap_over_default=fmean(gains),
         gap_over_default_se=standard_error(gains),
-        gap_over_default_interval=t_interval(fmean(gains), standard_error(gains), count),
+        gap_over_default_interval=t_interval(fmean(gains), standard_error(gains), len(gains)),
         scores=tuple(score.value for score in own),
         gaps=gaps,
         default_gaps=default_gaps,
-        n_fits=run.n_fits - before,
+        n_fits=n_fits,
     )

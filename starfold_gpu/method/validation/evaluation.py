@@ -12,7 +12,7 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.config import MIN_ROWS
-from starfold_gpu.method.ensemble.single_fits import LabelJob, VoteJob
+from starfold_gpu.method.ensemble.single_fits import LabelJob, ModularityJob, VoteJob
 from starfold_gpu.method.execution.fit_jobs import FitRequest, Subset
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.recipes import Copy, Given, TableRecipe
@@ -134,18 +134,19 @@ def evaluate_rows(
     from scipy.stats import ks_2samp, mannwhitneyu
 
     _check_size(params, len(test))
-    engine, predictor = run.engine, Predictor(run.engine, run.matrix, answer, run.config.scaling)
+    engine = run.engine
+    predictor = Predictor(engine, run.matrix, answer, run.config.column_scaling)
     prediction, both = predictor.predict(test), Given(np.vstack([run.matrix, test]))
     fitted, tested = range(run.rows), range(run.rows, run.rows + len(test))
     moved = params.moved(run.rows, len(test))
-    labels, modularity = _label(run, LabelJob, [(both,)] * REPLICATES, tested, moved)
+    labels, modularity = _label(run, ModularityJob, [(both,)] * REPLICATES, tested, moved)
     pairs = compare(engine, labels, prediction.labels)
     resampled = _resampled(engine, labels, prediction.labels, run.random_state)
     on_copies = [0.0] * REPLICATES
     if family:  # the same test on copies of both tables together, cut in the same two sizes
         copies = [(both, Copy(family, run.seed(Stream.TEST_COPY, n))) for n in range(REPLICATES)]
         voted, _ = _label(run, VoteJob, copies, fitted, params)
-        copy_labels, copy_modularity = _label(run, LabelJob, copies, tested, moved)
+        copy_labels, copy_modularity = _label(run, ModularityJob, copies, tested, moved)
         on_copies = _scores(compare(engine, copy_labels, voted), copy_modularity)
     agreement, coverage = map(fmean, zip(*pairs, strict=True))
     gap = fmean(_scores(pairs, modularity)) - fmean(on_copies)

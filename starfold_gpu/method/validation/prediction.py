@@ -11,7 +11,7 @@ from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE
 from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.prepared import VOTERS
 from starfold_gpu.fitting.primitives.kdtree import build_trees
-from starfold_gpu.fitting.primitives.scaling import fit_scalers, scale, subsets_of
+from starfold_gpu.fitting.primitives.scaling import Scaling, fit_scalers, scale, subsets_of
 from starfold_gpu.method.scoring.vote import cast_votes
 from starfold_gpu.method.units import first_identical
 
@@ -58,7 +58,7 @@ class Prediction:
 
 class Predictor:
     def __init__(
-        self, engine: Engine, matrix: np.ndarray, labels: np.ndarray, scaling: str
+        self, engine: Engine, matrix: np.ndarray, labels: np.ndarray, scaling: Scaling
     ) -> None:
         self._engine, self._labels = engine, engine.upload(labels[None], np.int32)
         table = engine.upload(matrix[None], np.float64)
