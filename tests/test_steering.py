@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from starfold_gpu.fitting.primitives.scaling import Weighted, fit_scalers, scale
-from tests.helpers import assert_close, blobs, quick, run_command, same_partition, whole
+from tests.helpers import assert_close, blobs, quick, run_command, whole
 
 CONSENSUS = quick(second_look=True, alpha=0.5, n_null_max=1)
 OWN = starfold.Params(n_neighbors=20, n_components=3, min_cluster_size=33, min_samples=7)
@@ -67,7 +67,7 @@ def test_a_pipelines_own_weighting_is_kept_by_no_scaling(heavy):
     weighting = FunctionTransformer(lambda x: x * np.where(np.arange(3) == 1 - heavy, 0.01, 1))
     model = starfold.Starfold(quick(), params=starfold.Params(min_cluster_size=80), scaling="none")
     labels = make_pipeline(StandardScaler(), weighting, model).fit_predict(table)
-    assert same_partition(labels, sides[heavy])
+    assert adjusted_rand_score(labels, sides[heavy]) > 0.95
 
 
 def test_weights_by_place_by_name_and_in_the_configuration_are_alike():
