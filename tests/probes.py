@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from starfold_gpu.engines.language import (
+    DIMS,
     F32,
     F64,
     I32,
@@ -15,6 +16,7 @@ from starfold_gpu.engines.language import (
     f32,
     f64,
     float_bits,
+    gather_rows,
     i32,
     i64,
     in_lane,
@@ -23,6 +25,7 @@ from starfold_gpu.engines.language import (
     local,
     pool,
     store,
+    store_rows,
 )
 from starfold_gpu.fitting.neighbours.graph import NO_EDGE, Graphs, edge_at, edge_count, edges_from
 from starfold_gpu.fitting.primitives.arithmetic import decay, key_row, log, normal, uniform
@@ -34,6 +37,39 @@ from starfold_gpu.method.scoring.vote import vote
 
 def split_keys(keys):
     return (keys >> 32).astype(np.int32).view(np.float32), keys & 0xFFFFFFFF
+
+
+@kernel()
+def _note_step(step: int, _: int, item: int, notes: Annotated[I64, "note"]):
+    notes[0] += 1
+    notes[notes[0]] = step
+
+
+def steps_seen(engine, steps):
+    """How many there were, and then each."""
+    notes = engine.upload(np.zeros(1 + steps), "i8")
+    engine.launch(_note_step, (1, 1), notes, steps=steps)
+    return engine.download(notes)
+
+
+@kernel(lanes=16)
+def _copy_rows(
+    _: int,
+    first: int,
+    table: Annotated[F32, "row width"],
+    rows: Annotated[I32, "row"],
+    out: Annotated[F32, "row width"],
+):
+    values = local(DIMS, each_lane(f32(0)))
+    gather_rows(values, table, rows, first)
+    store_rows(out, first, values)
+
+
+def rows_taken(engine, table, rows, axes):
+    out = engine.empty(table.shape, "f4")
+    given = engine.upload(table, "f4"), engine.upload(rows, "i4")
+    engine.launch(_copy_rows, (1, len(rows)), *given, out, dims=axes)
+    return engine.download(out)[:, :axes]
 
 
 @kernel()

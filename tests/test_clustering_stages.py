@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from starfold_gpu.fitting.hdbscan.condensed_tree import Dendrogram, by_size, sorted_edges
 from starfold_gpu.fitting.hdbscan.core_distances import core_distances
+from starfold_gpu.fitting.hdbscan.high_ranks import select_high_ranks
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.primitives.kdtree import LEAF, build_trees
 from starfold_gpu.fitting.primitives.kth_smallest import HIGHEST_RANK, ROOM
@@ -54,6 +55,22 @@ def test_core_distances_are_exact_at_every_rank(engine, spread):
         engine.download(trees.rows),
     )
     assert np.array_equal(found, ascending[rows, np.minimum(samples, 776)[:, None]])
+
+
+@pytest.mark.parametrize("kind", ["heavy tails", "subnormal", "too many to hold", "overflowing"])
+def test_histograms_find_the_high_ranks_that_range_counts_do(engine, cpu, kind):
+    generator = np.random.default_rng(0)
+    points = {
+        "heavy tails": generator.standard_cauchy((600, 2)),
+        "subnormal": 1e-22 * generator.normal(size=(600, 2)),  # rounding spoils the guesses
+        "too many to hold": np.zeros((17 * ROOM, 2)),
+        "overflowing": generator.normal(size=(600, 2)) * 1e19,
+    }[kind]
+    expected = core_distances(cpu, build_trees(cpu, cpu.upload([points], "f4")), [399])
+    trees = build_trees(engine, engine.upload([points], "f4"))
+    cores = engine.empty(expected.shape, "f4")
+    engine.launch(select_high_ranks, (1, 96), trees, engine.upload([400], "i4"), cores)
+    assert np.array_equal(engine.download(cores)[:, :96], expected[:, :96])
 
 
 @pytest.mark.parametrize("rank", [1, 7, HIGHEST_RANK])

@@ -11,7 +11,9 @@ import pytest
 
 from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.devices.differences import first_difference
+from starfold_gpu.engines.binding import Variant
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
+from starfold_gpu.fitting.primitives.kdtree import LEAF
 from tests.emulator import device, programs
 from tests.helpers import all_kernels, emulated_gpu, require_cuda_tools
 from tests.simulator.machine import Fault
@@ -23,9 +25,16 @@ HOT = (
     "select_core_distances",
     "nearest_other_component",
     "sample_edges",
+    "select_high_ranks",
+    "collect_in_ellipsoids",
 )
 # Arrays that are indexed at run time, by kernels that run once in a fit.
-SCRATCH_BYTES = {"sample_edges": 512, "select_core_distances": 1536}
+SCRATCH_BYTES = {
+    "sample_edges": 512,
+    "select_core_distances": 1536,
+    "select_high_ranks": 1536,
+    "collect_nearest": 128,
+}
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +47,8 @@ def assembler_report(kernel, dims, architecture):
     from starfold_gpu.engines.cuda_text import cuda_text
 
     verbose = "--ptxas-options=-v", "--no-cache"
-    text = cuda_text(kernel, dims, kernel.lanes if kernel.packets else 1)
+    lengths = tuple(LEAF if axis == "member" else dims for axis in kernel.fixed_axes)
+    text = cuda_text(Variant(kernel, dims, kernel.lanes if kernel.packets else 1, lengths))
     binary, report = run_nvrtc(text, architecture, *verbose)
     assert binary.startswith(b"\x7fELF")
     # A whole ELF file ends with a table of headers.
@@ -54,7 +64,8 @@ def test_every_kernel_compiles_and_none_spills(architecture):
     kernels = all_kernels()
     assert set(HOT) <= {kernel.name for kernel in kernels}
     for kernel in kernels:
-        for dims in (2, 7, 10) if kernel.name == "run_epoch" else (0,):
+        widths = (2, 7, 10) if kernel.name == "run_epoch" else (10,) if kernel.fixed_axes else (0,)
+        for dims in widths:
             report = assembler_report(kernel, dims, architecture)
             assert re.findall(r"(\d+) bytes spill", report) == ["0", "0"], kernel.name
             if kernel.name in HOT:
@@ -67,12 +78,14 @@ def test_compiled_kernels_are_cached(tmp_path, monkeypatch):
     from starfold_gpu.engines.cuda_code import build_cubin
 
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
-    binary = build_cubin(write_numbers, 0, 1, "90")
+    binary = build_cubin(Variant(write_numbers), "90")
     (path,) = tmp_path.iterdir()
     written = path.stat()
     assert binary.startswith(b"\x7fELF") and b"launch_write_numbers" in binary
-    assert build_cubin(write_numbers, 0, 1, "90") == binary and path.stat().st_ino == written.st_ino
-    assert build_cubin(write_numbers, 0, 1, "80") != binary
+    assert (
+        build_cubin(Variant(write_numbers), "90") == binary and path.stat().st_ino == written.st_ino
+    )
+    assert build_cubin(Variant(write_numbers), "80") != binary
 
 
 def test_with_cupys_cache_in_memory_nothing_is_written(tmp_path, monkeypatch):
@@ -83,7 +96,7 @@ def test_with_cupys_cache_in_memory_nothing_is_written(tmp_path, monkeypatch):
     module = mock.Mock(spec=cuda.cupy.cuda.Module)
     monkeypatch.setattr(cuda.cupy.cuda, "Module", lambda: module)
     monkeypatch.setattr(cuda.cupy.cuda, "Device", lambda _: mock.Mock(compute_capability="90"))
-    cuda._compiled.__wrapped__(cuda.write_numbers, 0, 1, 0)
+    cuda._compiled.__wrapped__(Variant(cuda.write_numbers), 0)
     (binary,), (name,) = module.load.call_args.args, module.get_function.call_args.args
     assert binary.startswith(b"\x7fELF") and name.encode() in binary
     assert not list(tmp_path.iterdir())
@@ -101,7 +114,8 @@ def test_every_kernel_gives_the_cpus_bits_with_its_lanes_apart_and_its_indices_c
     monkeypatch.setattr(CupyEngine, "packets", packets)
     with emulated_gpu(strict=True, trusted=False) as gpu:
         open_engine("cupy", 1).close(wait=True)
-    assert gpu.kernels == {kernel.name for kernel in all_kernels()}
+    unused = set() if packets else {"select_high_ranks"}
+    assert gpu.kernels == {kernel.name for kernel in all_kernels()} - unused
 
 
 def test_an_index_outside_its_axis_is_caught_within_its_array():
@@ -115,9 +129,9 @@ def test_an_index_outside_its_axis_is_caught_within_its_array():
 
 def test_packets_give_the_same_bits_on_cards_without_a_warp_reduction(cpu, monkeypatch):
     def span(engine):
-        return spanning_trees(engine, engine.upload(points, "f4"), [5])
+        return spanning_trees(engine, engine.upload(points, "f4"), [280])
 
-    points = np.random.default_rng(0).normal(size=(1, 99, 2))
+    points = np.random.default_rng(0).normal(size=(1, 299, 2))
     monkeypatch.setattr(
         programs, "compile_to_ptx", functools.partial(compile_to_ptx, architecture="75")
     )
@@ -138,7 +152,7 @@ def test_offsets_pass_2_to_the_31():
         array = [last.ctypes.data - 4 * (entries - 1) * rows, entries, rows]
         if compiler == "cuda":
             words = [0, last, (entries - 1) * rows, entries, rows, *array]  # `last` may be touched
-            programs.program_of(number_rows, 0, 1).launch(1, rows, words)
+            programs.program_of(Variant(number_rows)).launch(1, rows, words)
         else:
             block = (0, 1), (entries - 1, entries), (0, rows)
             compile_kernel(number_rows, 0)(*block, np.array(array), ctypes.addressof(stop))
@@ -151,9 +165,9 @@ def test_a_damaged_or_unwritable_cache_of_machine_code_is_no_error(tmp_path, mon
     from starfold_gpu.engines.cuda_code import build_cubin
 
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
-    whole = build_cubin(write_numbers, 0, 1, "90")
+    whole = build_cubin(Variant(write_numbers), "90")
     (path,) = tmp_path.iterdir()
     path.write_bytes(whole[:100])
-    assert build_cubin(write_numbers, 0, 1, "90") == whole
+    assert build_cubin(Variant(write_numbers), "90") == whole
     monkeypatch.setenv("CUPY_CACHE_DIR", str(path / "below a file"))
-    assert build_cubin(write_numbers, 0, 1, "90") == whole
+    assert build_cubin(Variant(write_numbers), "90") == whole

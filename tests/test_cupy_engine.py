@@ -9,28 +9,67 @@ import starfold_gpu as starfold
 from bench.identity import first_difference
 from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.engines.engine import is_out_of_memory
+from starfold_gpu.fitting import fits
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
+from starfold_gpu.fitting.prepared import GraphSpec, prepare
 from starfold_gpu.fitting.primitives.kdtree import number_rows
+from tests import probes
 from tests.emulator.device import Pool
-from tests.helpers import QUICK, blobs, emulated_gpu, require_cuda_tools
+from tests.helpers import QUICK, blobs, emulated_gpu, require_cuda_tools, whole
 
 X = blobs()[0]
 PARAMS = starfold.Params(min_cluster_size=20)
 
 
 @pytest.mark.parametrize(
-    ("shape", "radix_sorts", "spare_bytes_each"),
-    [((900,), 1, 8), ((1, 1, 900), 1, 8), ((2, 1, 2**18), 2, 4), ((3, 5, 60), 0, 24)],
+    ("shape", "bits", "radix_sorts", "merge_sorts", "spare_bytes_each"),
+    [
+        ((900,), 64, 1, 0, 8),
+        ((1, 1, 900), 64, 1, 0, 8),
+        ((2, 1, 2**18), 64, 2, 0, 4),
+        ((2, 4, 600), 60, 1, 0, 8),
+        ((9, 600), 60, 0, 1, 24),
+        ((3, 5, 60), 64, 0, 0, 8),
+    ],
 )
-def test_a_sort_is_in_place_and_by_radix_for_one_row_or_long_ones(
-    shape, radix_sorts, spare_bytes_each
+def test_a_sort_is_in_place_and_merges_only_as_a_last_resort(
+    shape, bits, radix_sorts, merge_sorts, spare_bytes_each
 ):
-    values = np.random.default_rng(0).integers(-(2**62), 2**62, shape)
+    low, generator = 0 if bits < 64 else -(2**63), np.random.default_rng(0)
+    levels = [low, low + 2**bits - 1, *generator.integers(low, low + 2**bits, 40).tolist()]
+    values = generator.choice(levels, shape)
     with emulated_gpu() as device, open_engine("cupy", 1) as engine:
-        engine.sort(keys := engine.upload(values, "i8"))
+        engine.sort(keys := engine.upload(values, "i8"), bits)
         assert np.array_equal(engine.download(keys), np.sort(values))
-    assert device.counts["sorts"] - device.counts["merge_sorts"] == radix_sorts
+    assert (device.counts["sorts"], device.counts["merge_sorts"]) == (
+        radix_sorts + merge_sorts,
+        merge_sorts,
+    )
     assert device.peak == (8 + spare_bytes_each) * values.size
+
+
+@pytest.mark.parametrize(("steps", "launches"), [(39, 39), (40, 24), (207, 39)])
+def test_many_steps_are_replayed_as_a_graph_each_once_and_in_order(steps, launches):
+    with emulated_gpu() as device, open_engine("cupy", 1) as engine:
+        assert probes.steps_seen(engine, steps).tolist() == [steps, *range(steps)]
+    assert device.counts["launches"] == launches
+
+
+@pytest.mark.parametrize(("rows_worth_it", "widths"), [(1, [5, 3, 2]), (300, [5, 2]), (10**6, [5])])
+def test_a_batch_is_split_by_width_once_its_parts_fill_a_launch(
+    cpu, monkeypatch, rows_worth_it, widths
+):
+    def fitted(engine):
+        prepared = prepare(engine, whole(engine, X), GraphSpec("standard", 15, 5))
+        tasks = [fits.FitTask(0, starfold.Params(n_components=own), 0) for own in (2, 5, 3)]
+        return [*fits.run_fits(engine, prepared, tasks, keep_layouts=True).values()]
+
+    seen = []
+    faults = {"unshuffle_layout": lambda arrays: seen.append(arrays[-1].shape[-1])}
+    monkeypatch.setattr(fits, "ROWS_WORTH_A_LAUNCH", rows_worth_it)
+    with emulated_gpu(fast=True, faults=faults), open_engine("cupy", 1) as engine:
+        assert first_difference(fitted(cpu), fitted(engine)) is None
+    assert seen == widths
 
 
 def test_a_slice_is_sorted_where_it_lies(engine):

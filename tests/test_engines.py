@@ -6,13 +6,16 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
 import starfold_gpu as starfold
 from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.engines import diagnosis
 from starfold_gpu.engines.diagnosis import Driver
+from starfold_gpu.engines.language import row_width
 from starfold_gpu.fitting.primitives.kdtree import number_rows
+from tests import probes
 from tests.helpers import ROOT, blobs, require_cuda_tools, run_python
 
 
@@ -112,6 +115,13 @@ def test_with_no_gpu_auto_is_the_cpu(monkeypatch):
 def test_a_launch_refuses_the_wrong_array(engine):
     with pytest.raises(TypeError, match="order must be int32"):
         engine.launch(number_rows, (2, 2), engine.empty((2, 2), "i8"))
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3, 4, 5, 10])
+def test_rows_are_gathered_and_stored_in_pieces(engine, axes):
+    generator = np.random.default_rng(axes)
+    table, rows = generator.random((48, row_width(axes)), "f4"), generator.integers(48, size=48)
+    assert np.array_equal(probes.rows_taken(engine, table, rows, axes), table[rows, :axes])
 
 
 def test_importing_and_running_change_no_global_state():

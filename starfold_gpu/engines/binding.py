@@ -6,12 +6,13 @@ import typing
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from starfold_gpu.engines.language import Builtin, DeviceFunction, Kernel
 
+LONGEST_FIXED = 16  # unrolling a longer axis would outgrow the registers
 # Python's own functions that the compilers would otherwise implement differently.
 _PYTHON_BUILTINS = {name: Builtin(name) for name in ("min", "max")}
 
@@ -87,6 +88,27 @@ def flatten(kernel: Kernel, arguments: Sequence[Any]) -> list[Any]:
             raise TypeError(f"{kernel.name}: {name} must be C-contiguous")
         words += value, *shape
     return words
+
+
+class Variant(NamedTuple):
+    """A kernel with the constants that a GPU compiles into it."""
+
+    kernel: Kernel
+    dims: int = 0
+    lanes: int = 1  # threads in a packet
+    lengths: tuple[int, ...] = ()  # of its fixed axes; 0 leaves one to the launch
+
+
+def fixed_lengths(kernel: Kernel, words: Sequence[Any]) -> tuple[int, ...]:
+    """Read from what `flatten` gave."""
+    lengths = (words[_axis_names(kernel).index(axis)] for axis in kernel.fixed_axes)
+    return tuple(length if length <= LONGEST_FIXED else 0 for length in lengths)
+
+
+@functools.cache
+def _axis_names(kernel: Kernel) -> list[str]:
+    """For each word, the axis whose extent it is, if any."""
+    return [axis for _, own in _leaves(kernel) for axis in ("", *getattr(own, "axes", ()))]
 
 
 def _global_names(function: Callable[..., Any]) -> dict[str, Any]:

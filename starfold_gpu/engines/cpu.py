@@ -69,7 +69,7 @@ class CpuEngine(Engine):
     def copy(self, target: np.ndarray, source: np.ndarray) -> None:
         np.copyto(target, source)
 
-    def sort(self, array: np.ndarray) -> None:
+    def sort(self, array: np.ndarray, bits: int = 64) -> None:
         if not self._is_caller():
             array.sort()
         elif array.size:

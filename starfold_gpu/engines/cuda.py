@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import Annotated, Any
@@ -12,16 +12,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from starfold_gpu.engines import binding
+from starfold_gpu.engines.binding import Variant
 from starfold_gpu.engines.cuda_code import build_cubin
+from starfold_gpu.engines.cuda_sorts import place_by_rank, tag_rows
+from starfold_gpu.engines.cuda_text import BLOCK
 from starfold_gpu.engines.engine import Engine, Outcome, Shape
 from starfold_gpu.engines.language import I64, Kernel, kernel
 
-BLOCK = 128
 MEMORY_SHARE = 0.5  # of what is free: the pool fragments, and other programs share the card
-# More work than this in one batch fills no more of any card, and would put off Ctrl-C.
-LARGEST_BATCH_BYTES = 2**30
+# A batch waits once for its longest walks, so it should be large; but more would put off Ctrl-C.
+LARGEST_BATCH_BYTES = 2**33
 BUSY_ROWS = 8_000_000
 LONG_ROW = 2**18  # elements that are worth the launches of a sort of their own
+SHORT_ROW = 512  # up to this, comparing all pairs costs less than a merge sort
 BLOCKS_UNDER_WATCHDOG = 4  # in a launch, for each multiprocessor: all of them run at once
 STEPS_IN_A_GRAPH = 20  # capturing a launch costs the host as much as making it; a replay far less
 
@@ -29,10 +32,10 @@ _ZERO = np.int64(0)
 
 
 @functools.cache
-def _compiled(kernel: Kernel, dims: int, lanes: int, device: int) -> Any:
+def _compiled(variant: Variant, device: int) -> Any:
     module = cupy.cuda.Module()
-    module.load(build_cubin(kernel, dims, lanes, cupy.cuda.Device(device).compute_capability))
-    return module.get_function(f"launch_{kernel.name}")
+    module.load(build_cubin(variant, cupy.cuda.Device(device).compute_capability))
+    return module.get_function(f"launch_{variant.kernel.name}")
 
 
 @functools.cache
@@ -49,8 +52,7 @@ def _most_blocks(kernel: Kernel, device: int) -> int | None:
     return None
 
 
-def _words(kernel: Kernel, grid: tuple[int, int], arguments: Sequence[Any]) -> list[Any]:
-    flat = [*grid, *binding.flatten(kernel, arguments)]
+def _words(*flat: Any) -> list[Any]:
     return [np.int64(word) if isinstance(word, int) else word for word in flat]
 
 
@@ -101,17 +103,25 @@ class CupyEngine(Engine):
     def copy(self, target: Any, source: Any) -> None:
         cupy.copyto(target, source)
 
-    def sort(self, array: Any) -> None:
+    def sort(self, array: Any, bits: int = 64) -> None:
         """CuPy sorts a 1-D array by radix, with 8 more bytes for each element. Any other shape,
-        even (1, n), takes a merge sort of (row, value) pairs, with 24."""
+        even (1, n), takes a merge sort of (row, value) pairs, with 24, and is the last resort."""
         if not array.size:
             return
-        count, length = math.prod(array.shape[:-1]), array.shape[-1]
+        grid = count, length = math.prod(array.shape[:-1]), array.shape[-1]
+        rows = array.reshape(*grid)
         with self._own_pool():
             if count == 1 or length >= LONG_ROW:
-                rows = array.reshape(count, length)
                 for row in range(count):
                     rows[row : row + 1].reshape(length).sort()
+            elif count << bits <= 1 << 63:
+                self.launch(tag_rows, grid, rows, bits)
+                rows.reshape(array.size).sort()
+                self.launch(tag_rows, grid, rows, bits)
+            elif length <= SHORT_ROW and array.dtype == np.int64:
+                ascending = self.empty(grid, np.int64)
+                self.launch(place_by_rank, grid, rows, ascending)
+                self.copy(rows, ascending)
             else:
                 array.sort()
 
@@ -121,11 +131,12 @@ class CupyEngine(Engine):
         blocks = -(-grid[0] * grid[1] // BLOCK)
         if not blocks:
             return
-        lanes, device = self.lanes(kernel), cupy.cuda.runtime.getDevice()
+        lanes, device = self.packet_size(kernel), cupy.cuda.runtime.getDevice()
         if grid[1] % lanes:
             raise ValueError(f"{kernel.name}: {grid[1]} items do not fill {lanes} lanes")
-        run, most = _compiled(kernel, dims, lanes, device), _most_blocks(kernel, device) or blocks
-        words, replayed = _words(kernel, grid, arguments), 0
+        flat, replayed = binding.flatten(kernel, arguments), 0
+        run = _compiled(Variant(kernel, dims, lanes, binding.fixed_lengths(kernel, flat)), device)
+        words, most = _words(*grid, *flat), _most_blocks(kernel, device) or blocks
         if steps >= 2 * STEPS_IN_A_GRAPH:
             replayed = self._replay(run, blocks, words, steps // STEPS_IN_A_GRAPH)
         parts = [(min(most, blocks - at), np.int64(at * BLOCK)) for at in range(0, blocks, most)]
@@ -138,8 +149,8 @@ class CupyEngine(Engine):
     def _replay(self, run: Any, blocks: int, words: list[Any], times: int) -> int:
         """Capture some steps as a CUDA graph, and launch that. Returns the steps made."""
         done = self.full((1,), 0, np.int64)
-        count = _compiled(count_steps, 0, 1, cupy.cuda.runtime.getDevice())
-        counting = _words(count_steps, (1, 1), (done, STEPS_IN_A_GRAPH))
+        count = _compiled(Variant(count_steps), cupy.cuda.runtime.getDevice())
+        counting = _words(1, 1, *binding.flatten(count_steps, (done, STEPS_IN_A_GRAPH)))
         stream = cupy.cuda.Stream(non_blocking=True)  # the default stream cannot be captured
         stream.begin_capture()
         try:
@@ -152,7 +163,7 @@ class CupyEngine(Engine):
             graph.launch()  # on the current stream. CUDA frees a graph only once it has run
         return times * STEPS_IN_A_GRAPH
 
-    def lanes(self, kernel: Kernel) -> int:
+    def packet_size(self, kernel: Kernel) -> int:
         return kernel.lanes if kernel.packets and self.packets else 1
 
     def free_bytes(self) -> int:

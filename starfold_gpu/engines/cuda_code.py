@@ -12,8 +12,8 @@ from pathlib import Path
 from cupy.cuda import nvrtc
 
 from starfold_gpu.atomic import replacing
+from starfold_gpu.engines.binding import Variant
 from starfold_gpu.engines.cuda_text import cuda_text
-from starfold_gpu.engines.language import Kernel
 from starfold_gpu.progress import announce_compiling
 
 # No fused multiply-add but those written out: the CPU makes no others either.
@@ -55,14 +55,14 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
 
 
-def build_cubin(kernel: Kernel, dims: int, lanes: int, architecture: str) -> bytes:
+def build_cubin(variant: Variant, architecture: str) -> bytes:
     """The machine code. `architecture` is as in "90".
 
     A cached file's name ends in the digest of its content, so that a damaged one is built again.
     """
-    text = cuda_text(kernel, dims, lanes)
+    text = cuda_text(variant)
     key = digest(repr((text, OPTIONS, architecture, nvrtc.getVersion())).encode())
-    folder, stem = cache_folder(), f"starfold_{kernel.name}_{key}"
+    folder, stem = cache_folder(), f"starfold_{variant.kernel.name}_{key}"
     with suppress(OSError):
         for path in folder.glob(f"{stem}_*.cubin") if folder else ():
             if path.stem.endswith(digest(binary := path.read_bytes())):

@@ -32,6 +32,7 @@ template <int I, class... T> INLINE auto get(const tuple<T...>& values) {
 
 template <int N> struct Dim {};
 template <int N> struct Shape { Index extents[N]; };
+template <> struct Shape<0> {};
 namespace STD {
 template <int I, int N> INLINE Index get(const Shape<N>& shape) { return shape.extents[I]; }
 }
@@ -49,9 +50,13 @@ template <class T, int N, bool = true, bool = false> struct CArray {
   INLINE auto _slicing(Index i) const {
     CHECK_INDEX(i, shape.extents[0]);
     CArray<T, N - 1> part;
-    for (int axis = 1; axis < N; ++axis) i *= part.shape.extents[axis - 1] = shape.extents[axis];
-    part.data = data + i;
+    part.data = data + i * copy_extents<1>(part.shape);
     return part;
+  }
+  // Returns their product. A loop would hide fixed extents until the compiler has done unrolling.
+  template <int AXIS> INLINE Index copy_extents(Shape<N - 1>& part) const {
+    if constexpr (AXIS == N) return 1;
+    else return (part.extents[AXIS - 1] = shape.extents[AXIS]) * copy_extents<AXIS + 1>(part);
   }
   template <class Indices, int K> INLINE auto _slicing(const Indices& indices, Dim<K>) const {
     if constexpr (K == 1) return _slicing(indices.head);
@@ -62,6 +67,10 @@ template <class T, int N, bool = true, bool = false> struct CArray {
     else return _slicing(indices.head)._indexing(indices.tail);
   }
 };
+
+template <int BYTES, class T> INLINE T* aligned(T* data) {
+  return static_cast<T*>(__builtin_assume_aligned(data, BYTES));
+}
 
 // Kernels divide only numbers that are not negative.
 template <class T> INLINE T _floor_divide(T a, T b) { return a / b; }
@@ -85,8 +94,14 @@ INLINE bool any_lane(bool condition) { return condition; }
 INLINE Index count_lanes(bool condition) { return condition; }
 INLINE Index first_lane(bool) { return 0; }
 INLINE int least_lane(int a) { return a; }
+INLINE int sum_lanes(int a) { return a; }
 template <class T> INLINE T in_lane(T a, Index) { return a; }
 INLINE void sync_lanes() {}
+
+#define SHARED(T, name, size) T name[1][size]
+INLINE void count_into(CArray<int, 1> counts, int bin, bool wanted) {
+  if (wanted) ++counts[bin];
+}
 #else
 // A warp's packets go their own ways, so every collective names the threads of one alone.
 INLINE unsigned packet_start() { return threadIdx.x & (32 - LANES); }
@@ -96,16 +111,24 @@ INLINE unsigned ballot(bool condition) { return __ballot_sync(packet(), conditio
 INLINE bool any_lane(bool condition) { return __any_sync(packet(), condition); }
 INLINE Index count_lanes(bool condition) { return __popc(ballot(condition)); }
 INLINE Index first_lane(bool condition) { return (__ffs(ballot(condition)) - 1) & (LANES - 1); }
-INLINE int least_lane(int a) {
 #if __CUDA_ARCH__ >= 800
-  return __reduce_min_sync(packet(), a);
+INLINE int least_lane(int a) { return __reduce_min_sync(packet(), a); }
+INLINE int sum_lanes(int a) { return __reduce_add_sync(packet(), a); }
 #else
-  for (int gap = LANES / 2; gap; gap /= 2) a = min(a, __shfl_xor_sync(packet(), a, gap));
+template <class Join> INLINE int butterfly(int a, Join join) {
+  for (int gap = LANES / 2; gap; gap /= 2) a = join(a, __shfl_xor_sync(packet(), a, gap));
   return a;
-#endif
 }
+INLINE int least_lane(int a) { return butterfly(a, [](int a, int b) { return min(a, b); }); }
+INLINE int sum_lanes(int a) { return butterfly(a, [](int a, int b) { return a + b; }); }
+#endif
 template <class T> INLINE T in_lane(T a, Index lane) { return __shfl_sync(packet(), a, lane, LANES); }
 INLINE void sync_lanes() { __syncwarp(packet()); }
+
+#define SHARED(T, name, size) __shared__ T name[BLOCK / LANES][size]
+INLINE void count_into(CArray<int, 1> counts, int bin, bool wanted) {
+  if (wanted) atomicAdd(&counts[bin], 1);
+}
 #endif
 
 template <class T, int N> INLINE CArray<T, 1> local(T (&memory)[N], T value) {
@@ -114,6 +137,9 @@ template <class T, int N> INLINE CArray<T, 1> local(T (&memory)[N], T value) {
   return {memory, {{N}}};
 }
 template <class T, int N> INLINE CArray<T, 1> pool(T (&memory)[N], T) { return {memory, {{N}}}; }
+template <class T, int PACKETS, int N> INLINE CArray<T, 1> shared(T (&memory)[PACKETS][N], T) {
+  return {memory[threadIdx.x / LANES % PACKETS], {{N}}};
+}
 template <class T> INLINE Index append(CArray<T, 1> pool, Index size, T value, bool wanted) {
   if (wanted) pool[size] = value;
   return size + wanted;

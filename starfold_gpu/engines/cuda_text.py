@@ -4,6 +4,7 @@ The JIT runs in its "numpy" mode, where literals and loop counters have 64 bits 
 """
 
 import functools
+import math
 import warnings
 from collections.abc import Callable
 from importlib import resources
@@ -12,11 +13,13 @@ from typing import Any
 
 import numpy as np
 from cupyx.jit import _compile, _cuda_types
+from cupyx.jit._builtin_funcs import RangeFunc
 from cupyx.jit._internal_types import BuiltinFunc, Data
 
 from starfold_gpu.engines import binding
 from starfold_gpu.engines.language import DIMS, IN_WARP, LANES, Builtin, DeviceFunction, Kernel
 
+BLOCK = 128  # threads
 _INDEX = _cuda_types.Scalar(np.int64)
 
 
@@ -91,23 +94,32 @@ class _Call(BuiltinFunc):
 
 
 class _Storage(_cuda_types.TypeBase):
-    def __init__(self, element: Any, size: int) -> None:
-        self._element, self._size = element, size
+    def __init__(self, element: Any, size: int, is_shared: bool) -> None:
+        self._element, self._size, self._is_shared = element, size, is_shared
 
     def declvar(self, name: str, _: Any) -> str:
+        if self._is_shared:
+            return f"SHARED({self._element}, {name}, {self._size})"
         return f"{self._element} {name}[{self._size}]"
 
 
-class _PrivateArray(BuiltinFunc):
+class _NewArray(BuiltinFunc):
     def __init__(self, name: str) -> None:
         self._name = name
 
     def call(self, environment: Any, size: Any, value: Any) -> Any:
         value, name = Data.init(value, environment), environment.get_fresh_variable_name("_local")
         storage = Data(name, _cuda_types.Unknown())
-        storage.ctype = _Storage(value.ctype, size.obj)
+        storage.ctype = _Storage(value.ctype, size.obj, self._name == "shared")
         environment.decls[name] = environment.locals[name] = storage
         return Data(f"builtin::{self._name}({name}, {value.code})", _array(value.ctype.dtype, 1))
+
+
+class _Unrolled(RangeFunc):
+    def call(self, environment: Any, *arguments: Any) -> Any:
+        loop = super().call(environment, *arguments)
+        loop.unroll = True  # the JIT refuses this for a length that only NVRTC can see is constant
+        return loop
 
 
 def _always(dtype: Any) -> Callable[..., Any]:
@@ -116,21 +128,22 @@ def _always(dtype: Any) -> Callable[..., Any]:
 
 _RESULTS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("min", "max", "fma", "sqrt", "each_lane"), _common),
-    **dict.fromkeys(("float_bits", "lane_numbers", "least_lane"), _always(np.int32)),
+    **dict.fromkeys(("float_bits", "lane_numbers", "least_lane", "sum_lanes"), _always(np.int32)),
     **dict.fromkeys(
         ("store", "gather_rows", "store_rows", "prefetch", "atomic_add", "atomic_min"),
         lambda *_: _cuda_types.void,
     ),
     "bits_float": _always(np.float32),
     "any_lane": _always(np.bool_),
-    "sync_lanes": lambda: _cuda_types.void,
+    **dict.fromkeys(("sync_lanes", "count_into"), lambda *_: _cuda_types.void),
     **dict.fromkeys(("count_lanes", "first_lane", "append"), _always(np.int64)),
     "where": lambda *kinds: _common(*kinds[1:]),
     "in_lane": lambda *kinds: kinds[0],
     "load": lambda *kinds: kinds[0].child_type,
 }
 _BUILTINS: dict[str, Any] = {name: _Call(name, rule) for name, rule in _RESULTS.items()}
-_BUILTINS |= {name: _PrivateArray(name) for name in ("local", "pool")}
+_BUILTINS |= {name: _NewArray(name) for name in ("local", "pool", "shared")}
+_BUILTINS["unrolled"] = _Unrolled()
 
 
 @functools.cache
@@ -147,7 +160,7 @@ def _rebound(function: Callable[..., Any], dims: int, lanes: int) -> Callable[..
     return binding.rebind(function, translate)
 
 
-def _entry_point(kernel: Kernel, body: str) -> str:
+def _entry_point(kernel: Kernel, lengths: dict[str, int], body: str) -> str:
     """The `__global__` function: it regroups the words of `binding.flatten` and calls the body.
 
     A launch may cover only a part of the grid, from the thread `first` on. A CUDA graph repeats
@@ -164,7 +177,12 @@ def _entry_point(kernel: Kernel, body: str) -> str:
             return "{" + ", ".join(map(gather, parameter.fields.values())) + "}"
         if isinstance(parameter, binding.ArrayParameter):
             pointer = word(f"{_cuda_types.Scalar(parameter.dtype)}*")
-            return "{" + pointer + ", {{" + ", ".join(word("Index") for _ in parameter.axes) + "}}}"
+            if length := lengths.get(parameter.axes[-1]):  # so that runs of loads become one
+                alignment = math.gcd(length * parameter.dtype.itemsize, 16)
+                pointer = f"aligned<{alignment}>({pointer})"
+            given = [(lengths.get(axis), word("Index")) for axis in parameter.axes]
+            extents = (str(fixed or name) for fixed, name in given)
+            return "{" + pointer + ", {{" + ", ".join(extents) + "}}}"
         return word("Index")
 
     arguments = ["step + (steps_done ? *steps_done : 0)"] * kernel.stepped
@@ -179,8 +197,9 @@ extern "C" __global__ void launch_{kernel.name}({", ".join(declared)}) {{
 
 
 @functools.cache
-def cuda_text(kernel: Kernel, dims: int, lanes: int) -> str:
+def cuda_text(variant: binding.Variant) -> str:
     """A whole translation unit, whose one kernel is `launch_<name>`."""
+    kernel, dims, lanes, lengths = variant
     supplied = [_cuda_type(parameter) for parameter in binding.parameters(kernel).values()]
     signature = [_INDEX] * (2 + kernel.stepped) + supplied
     with warnings.catch_warnings():
@@ -196,10 +215,12 @@ def cuda_text(kernel: Kernel, dims: int, lanes: int) -> str:
     records = {kind._definition(): None for kind in supplied if isinstance(kind, _Record)}
     return "\n".join(
         [
-            f"#define LANES {lanes}",
+            f"#define BLOCK {BLOCK}\n#define LANES {lanes}",
             resources.files(__package__).joinpath("cuda_prelude.cuh").read_text(),
             *records,
             functions.replace("__device__", "INLINE").replace("ptrdiff_t", "Index"),
-            _entry_point(kernel, result.func_name),
+            _entry_point(
+                kernel, dict(zip(kernel.fixed_axes, lengths, strict=True)), result.func_name
+            ),
         ]
     )

@@ -82,8 +82,8 @@ class Engine(ABC):
     def copy(self, target: Any, source: Any) -> None: ...
 
     @abstractmethod
-    def sort(self, array: Any) -> None:
-        """Sort along the last axis, in place."""
+    def sort(self, array: Any, bits: int = 64) -> None:
+        """Sort along the last axis, in place. It may be quicker for int64 keys in [0, 2^bits)."""
 
     @abstractmethod
     def launch(
@@ -91,8 +91,8 @@ class Engine(ABC):
     ) -> None:
         """Run `kernel` on a grid of (entries, items); `dims` becomes its constant `DIMS`."""
 
-    def lanes(self, kernel: Kernel) -> int:
-        """The `LANES` of a kernel that is marked `packets`."""
+    def packet_size(self, kernel: Kernel) -> int:
+        """The items that one call of a kernel takes: its `LANES`, unless it is `as_written`."""
         return kernel.lanes
 
     @abstractmethod

@@ -61,6 +61,7 @@ LANES: Any = Builtin("LANES")
 DIMS: Any = Builtin("DIMS")  # the `dims` of the launch
 IN_WARP: Any = Builtin("IN_WARP")  # whether the lanes are several threads of a GPU
 
+unrolled: Any = Builtin("unrolled")  # `range`, for a loop that a GPU unrolls if its length is fixed
 fma: Any = Builtin("fma")  # (a, b, c): a * b + c, rounded once
 sqrt: Any = Builtin("sqrt")
 where: Any = Builtin("where")  # (condition, a, b), with both sides evaluated
@@ -73,6 +74,7 @@ any_lane: Any = Builtin("any_lane")  # (condition)
 count_lanes: Any = Builtin("count_lanes")  # (condition): in how many it holds
 first_lane: Any = Builtin("first_lane")  # (condition): the lowest lane in which it holds
 least_lane: Any = Builtin("least_lane")  # (values): the smallest, of int32
+sum_lanes: Any = Builtin("sum_lanes")  # (values): of int32
 in_lane: Any = Builtin("in_lane")  # (values, lane): one lane's value
 # (): in a warp, wait for the packet's other threads. It must come between their reads of an element
 # and a write to it, and between one lane's write and another's read.
@@ -83,6 +85,8 @@ pool: Any = Builtin("pool")  # (size, value): as `local`, unfilled, with room to
 # (pool, size, values, wanted): the new size. The CPU keeps the whole vector if any lane is wanted.
 # A thread keeps only its own wanted values, so its size is its own: compare it within `any_lane`.
 append: Any = Builtin("append")
+shared: Any = Builtin("shared")  # (size, value): an unfilled array that a packet's lanes share
+count_into: Any = Builtin("count_into")  # (shared, bins, wanted): add 1 at each wanted lane's bin
 load: Any = Builtin("load")  # (array, first): array[first + lane]
 store: Any = Builtin("store")  # (array, first, values)
 # (out, table, rows, first): out[axis] = table[rows[first + lane], axis], for a local `out`.
@@ -108,6 +112,7 @@ class Kernel:
     lanes: int
     as_written: bool = False
     packets: bool = False
+    fixed_axes: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -125,15 +130,16 @@ def device_function(function: Function) -> Function:
 
 
 def kernel(
-    *, lanes: int = 1, as_written: bool = False, packets: bool = False
+    *, lanes: int = 1, as_written: bool = False, packets: bool = False, fixed_axes: str = ""
 ) -> Callable[[Callable[..., None]], Kernel]:
     """Mark a function that `Engine.launch` can run.
 
     `as_written` is for one that interleaves its own work. The CPU then keeps its order of
     operations, and takes only as many of its lanes at once as fit a register.
     `packets` is for one whose lanes gain by deciding together, as in a tree walk.
+    A GPU compiles the kernel anew for each short length of its `fixed_axes`.
     """
-    return lambda function: Kernel(function, lanes, as_written, packets)
+    return lambda function: Kernel(function, lanes, as_written, packets, tuple(fixed_axes.split()))
 
 
 def round_up(count: int, multiple: int) -> int:

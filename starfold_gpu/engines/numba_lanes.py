@@ -225,14 +225,18 @@ def _first_lane(_: Any, condition: Vector) -> Any:
     return types.int64(condition), generate
 
 
-@intrinsic
-def _least_lane(_: Any, vector: Vector) -> Any:
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        name = f"llvm.vector.reduce.smin.v{vector.lanes}i32"
-        signature = ir.FunctionType(INT32, [ir.VectorType(INT32, vector.lanes)])
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+def _reduction(operation: str) -> Any:
+    @intrinsic
+    def reduce(_: Any, vector: Vector) -> Any:
+        def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+            name = f"llvm.vector.reduce.{operation}.v{vector.lanes}i32"
+            signature = ir.FunctionType(INT32, [ir.VectorType(INT32, vector.lanes)])
+            callee = cgutils.get_or_insert_function(builder.module, signature, name)
+            return builder.call(callee, values)
 
-    return types.int32(vector), generate
+        return types.int32(vector), generate
+
+    return reduce
 
 
 @intrinsic
@@ -271,8 +275,10 @@ BUILTINS = {
     "any_lane": _any_lane,
     "count_lanes": _count_lanes,
     "first_lane": _first_lane,
-    "least_lane": _least_lane,
+    "least_lane": _reduction("smin"),
+    "sum_lanes": _reduction("add"),
     "in_lane": _in_lane,
     "sync_lanes": intrinsic(lambda _: (types.none(), lambda c, *_: c.get_dummy_value())),
     "IN_WARP": False,
+    "unrolled": range,
 }

@@ -135,6 +135,18 @@ def _append(_: Any, pool: View, size: Any, vector: Vector, wanted: Vector) -> An
 
 
 @intrinsic
+def _count_into(_: Any, counts: View, bins: Vector, wanted: Vector) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> None:
+        for lane in map(INT32, range(bins.lanes)):
+            with builder.if_then(builder.extract_element(values[2], lane)):
+                index = builder.sext(builder.extract_element(values[1], lane), INT64)
+                address, _ = _locate(builder, values[0], [index])
+                builder.store(builder.add(builder.load(address), INT32(1)), address)
+
+    return types.none(counts, bins, wanted), generate
+
+
+@intrinsic
 def _store(_: Any, view: View, first: Any, vector: Vector) -> Any:
     target = Vector(view.dtype, vector.lanes)
 
@@ -259,7 +271,9 @@ def of_width(lanes: int) -> dict[str, Any]:
 
 BUILTINS = {
     "local": _private_array(1, filled=True),
+    "shared": _private_array(1, filled=False),
     "append": _append,
+    "count_into": _count_into,
     "store": _store,
     "gather_rows": _gather_rows,
     "store_rows": _store_rows,

@@ -1,6 +1,7 @@
 """Batches of fits. A fit is a layout, a spanning tree for each `min_samples`, and their cuts."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import PreparedSubsets
 from starfold_gpu.fitting.umap.fuzzy import smooth_knn_dist
 from starfold_gpu.fitting.umap.layout import lay_out, layout_bytes
+
+ROWS_WORTH_A_LAUNCH = 2**16  # with fewer, most of a GPU would idle, and padding costs it nothing
 
 
 class Cut(NamedTuple):
@@ -129,6 +132,33 @@ def _start_library_fit(
     return engine.on_host(_cut, task, prepared.twins[task.subset], trees, kept, first)
 
 
+def _start_fits(
+    engine: Engine, prepared: PreparedSubsets, keep_layouts: bool, tasks: Sequence[FitTask]
+) -> list[Future[Fit]]:
+    sources, settings, seeds, _ = map(list, zip(*tasks, strict=True))
+    neighbours = [min(setting.n_neighbors, prepared.rows) - 1 for setting in settings]
+    memberships = smooth_knn_dist(engine, prepared.graphs, sources, neighbours)
+    layouts = lay_out(
+        engine, prepared.graphs, prepared.starts, prepared.shuffle, memberships, settings, seeds
+    )
+    trees = _span(engine, layouts, [task.cuts for task in tasks])
+    kept = engine.download(layouts) if keep_layouts else [None] * len(tasks)
+    return [
+        engine.on_host(_cut, task, prepared.twins[task.subset], *own)
+        for task, *own in zip(tasks, trees, kept, strict=True)
+    ]
+
+
+def _split_by_width(batch: Sequence[FitTask], rows: int) -> list[list[FitTask]]:
+    """A batch comes widest first. Narrower fits are padded only to fill a launch."""
+    parts: list[list[FitTask]] = [[]]
+    for _, alike in itertools.groupby(batch, lambda task: task.params.n_components):
+        if len(parts[-1]) * rows >= ROWS_WORTH_A_LAUNCH:
+            parts.append([])
+        parts[-1] += alike
+    return parts
+
+
 def _start_batch(
     engine: Engine,
     prepared: PreparedSubsets,
@@ -140,17 +170,9 @@ def _start_batch(
     if engine.library_fit:
         started = [_start_library_fit(engine, prepared, keep_layouts, task) for task in batch]
     else:
-        sources, settings, seeds, _ = map(list, zip(*batch, strict=True))
-        neighbours = [min(setting.n_neighbors, prepared.rows) - 1 for setting in settings]
-        memberships = smooth_knn_dist(engine, prepared.graphs, sources, neighbours)
-        layouts = lay_out(
-            engine, prepared.graphs, prepared.starts, prepared.shuffle, memberships, settings, seeds
-        )
-        trees = _span(engine, layouts, [task.cuts for task in batch])
-        kept = engine.download(layouts) if keep_layouts else [None] * len(batch)
+        parts = _split_by_width(batch, prepared.rows)
         started = [
-            engine.on_host(_cut, task, prepared.twins[task.subset], *own)
-            for task, *own in zip(batch, trees, kept, strict=True)
+            fit for part in parts for fit in _start_fits(engine, prepared, keep_layouts, part)
         ]
     if on_done:
         on_done(len(batch))

@@ -117,13 +117,15 @@ def _on_device(array: DeviceArray) -> np.ndarray:
     return array._memory
 
 
-def run_with_numba(kernel, dims, step, done, first, entries, items, *arguments, part=None) -> None:
+def run_with_numba(variant, step, done, first, entries, items, *arguments, part=None) -> None:
     """A launch's arguments, given to the CPU's code. `part` is a span of the items."""
     assert first == 0, "only the simulator runs the parts of a launch"
     step += done[0] if isinstance(done, np.ndarray) else 0
     words = [own.ctypes.data if isinstance(own, np.ndarray) else own for own in arguments]
     block, stop = ((step, step + 1), (0, entries), part or (0, items)), ctypes.c_int32(0)
-    compile_kernel(kernel, dims)(*block, np.array(words, np.int64), ctypes.addressof(stop))
+    compile_kernel(variant.kernel, variant.dims)(
+        *block, np.array(words, np.int64), ctypes.addressof(stop)
+    )
 
 
 class Stream:
@@ -241,20 +243,22 @@ class Device:
     def count_sort(self, array: DeviceArray) -> None:
         self.counts.update(sorts=1, merge_sorts=int(array.ndim > 1))
 
-    def execute(self, kernel, dims: int, lanes: int, blocks: int, block: int, words: list) -> None:
+    def execute(self, variant, blocks: int, block: int, words: list) -> None:
         if self._fast:
-            run_with_numba(kernel, dims, *words)
+            run_with_numba(variant, *words)
         else:
-            program = program_of(kernel, dims, lanes, checked=self._strict)
+            program = program_of(variant, checked=self._strict)
             program.launch(blocks, block, words, independent=self._strict, seed=next(self._seeds))
 
-    def compile(self, kernel, dims: int, lanes: int, _device: int):
+    def compile(self, variant, _device: int):
+        kernel = variant.kernel
+
         def run(blocks: int, block: int, arguments: tuple) -> None:
             self.kernels.add(kernel.name)
             self.most_blocks[kernel.name] = max(self.most_blocks[kernel.name], blocks)
             with self.working():
                 words = [a if type(a) is np.int64 else _on_device(a) for a in arguments]
-                self.execute(kernel, dims, lanes, blocks, block, words)
+                self.execute(variant, blocks, block, words)
             if fault := self.faults.get(kernel.name):
                 fault([word for word in words[2:] if isinstance(word, np.ndarray)])
 

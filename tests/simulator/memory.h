@@ -111,4 +111,6 @@ template <Space space> void define_space(const char* name) {
 
 inline void define_memory() {
   define_space<GLOBAL>("global"), define_space<LOCAL>("local"), define_space<SHARED>("shared");
+  // No instruction that makes a generic address of the other spaces is known, so these are global.
+  define_space<GLOBAL>("");
 }

@@ -103,6 +103,7 @@ inline std::unordered_map<std::string, Operation> operations;
 __attribute__((noinline)) inline void define(std::initializer_list<const char*> parts, Handler run,
                                              Kind kind = PLAIN) {
   std::string opcode;
-  for (const char* part : parts) opcode += std::string(opcode.empty() ? "" : ".") + part;
+  for (const char* part : parts)
+    if (*part) opcode += std::string(opcode.empty() ? "" : ".") + part;
   operations[opcode] = {kind, run};
 }

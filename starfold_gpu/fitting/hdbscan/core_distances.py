@@ -35,6 +35,7 @@ from starfold_gpu.engines.language import (
     store,
     where,
 )
+from starfold_gpu.fitting.hdbscan.high_ranks import select_high_ranks
 from starfold_gpu.fitting.primitives.kdtree import (
     LEAF,
     LEAF_BITS,
@@ -160,7 +161,7 @@ def _bracket(
     return low, high, min(left, i32(HIGHEST_RANK))
 
 
-@kernel(lanes=LEAF, packets=True)
+@kernel(lanes=LEAF, packets=True, fixed_axes="axis member")
 def select_core_distances(
     fit: int,
     first: int,
@@ -180,7 +181,14 @@ def select_core_distances(
 
 def core_distances(engine: Engine, trees: Trees, min_samples: list[int]) -> Any:
     """By place, the squared distance to the `min_samples`-th nearest other point."""
-    ranks = engine.upload([min(samples + 1, trees.size) for samples in min_samples], np.int32)
-    cores = engine.empty(trees.rows.shape, np.float32)
-    engine.launch(select_core_distances, cores.shape, trees, ranks, cores)
+    ranks, cores = (
+        np.minimum(np.add(min_samples, 1), trees.size),
+        engine.empty(trees.rows.shape, np.float32),
+    )
+    in_warps = not engine.shares_host_memory and engine.packet_size(select_high_ranks) > 1
+    by_histogram = in_warps & (ranks > HIGHEST_RANK)
+    others = engine.upload(np.where(by_histogram, 1, ranks), np.int32)
+    engine.launch(select_core_distances, cores.shape, trees, others, cores)
+    if by_histogram.any():
+        engine.launch(select_high_ranks, cores.shape, trees, engine.upload(ranks, np.int32), cores)
     return cores

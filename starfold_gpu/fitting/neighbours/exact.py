@@ -27,13 +27,16 @@ from starfold_gpu.engines.language import (
     load,
     local,
     round_up,
+    unrolled,
     where,
 )
 from starfold_gpu.fitting.primitives.arithmetic import FAR, NO_KEY, key_row, key_value, make_key
+from starfold_gpu.fitting.primitives.heap import heap_insert
 from starfold_gpu.fitting.primitives.kdtree import (
     LEAF,
     LEAF_BITS,
     Trees,
+    add_box_gap,
     advance,
     box_distance_along,
     coordinate_at,
@@ -64,10 +67,7 @@ class Queries(NamedTuple):
 def distance_to_node(trees: Trees, entry: int, node: int, point: Array) -> float:
     total = f32(0)
     for axis in range(point.shape[0]):
-        inside = max(
-            trees.lower[entry, node, axis], min(point[axis], trees.upper[entry, node, axis])
-        )
-        total = fma(point[axis] - inside, point[axis] - inside, total)
+        total = add_box_gap(total, trees, entry, node, axis, point[axis])
     return total
 
 
@@ -106,36 +106,12 @@ def gather_queries(
 
 
 @device_function
-def _sift_down(heap: Array, key: int, place: int) -> None:
-    parent, child, last = place, 2 * place + 1, heap.shape[0] - 1
-    while child <= last:
-        child += i64(heap[min(child + 1, last)] > heap[child])
-        if heap[child] <= key:
-            break
-        heap[parent] = heap[child]
-        parent, child = child, 2 * child + 1
-    heap[parent] = key
-
-
-@device_function
-def heap_insert(heap: Array, key: int, vacant: Array, lane: int) -> float:
-    """Keep `key` if it is among the smallest. Returns the squared radius that is left to search.
-
-    The max-heap fills from its end, where keys have least far to sift. Then they replace its root.
-    """
-    if key < heap[0]:
-        vacant[lane] = max(vacant[lane] - 1, 0)
-        _sift_down(heap, key, vacant[lane])
-    return key_value(heap[0])
-
-
-@device_function
 def _block_distances(
     trees: Trees, entry: int, leaf: int, queries: Array, first: int, axes: int, gaps: Array
 ) -> None:
     """gaps[turn] = `box_distance_along` to the leaf `leaf ^ turn`."""
     lower, upper, totals = trees.lower[entry], trees.upper[entry], local(BLOCK, each_lane(f32(0)))
-    for axis in range(axes):
+    for axis in unrolled(axes):
         query = coordinate_at(queries, first, axis)
         for turn in range(BLOCK):
             node = trees.leaves + ((leaf ^ turn) & (trees.leaves - 1))
@@ -190,7 +166,7 @@ def _distances_within(
         summed += AXES_AT_ONCE
         if not any_lane(total <= radius):
             return total
-    for axis in range(summed, points.shape[1]):
+    for axis in unrolled(summed, points.shape[1]):
         delta = coordinate_at(points, first, axis) - packet[axis, member]
         total = fma(delta, delta, total)
     return total
@@ -222,7 +198,7 @@ def _offer_leaf(
     return radius
 
 
-@kernel(lanes=LEAF)
+@kernel(lanes=LEAF, packets=True, fixed_axes="axis member")
 def collect_nearest(
     entry: int,
     first: int,
@@ -230,7 +206,7 @@ def collect_nearest(
     queries: Queries,
     skip_own_row: int,
     max_height: int,
-    low_axes: int,
+    rotated: int,
     heaps: Annotated[I64, "entry query rank"],
 ) -> None:
     """k-nearest-neighbour search by packet traversal of the k-d tree, with a max-heap per query.
@@ -243,6 +219,7 @@ def collect_nearest(
     radius = where(lane_numbers() + first < queries.size, FAR, f32(-1))
     last_full_leaf = max((trees.size >> (LEAF_BITS + max_height) << max_height) - 1, 0)
     roots = min(load(queries.homes[entry], first) >> i32(LEAF_BITS), i32(last_full_leaf))
+    low_axes = min(points.shape[1], LEADING_AXES) if rotated else points.shape[1]
     gaps, vacant = local(BLOCK, radius), local(LANES, heaps.shape[2])
     block, passed, height = min(i64(BLOCK), trees.leaves), 0, 0
     while 1 << height < block:
@@ -280,7 +257,7 @@ def _in_packets(engine: Engine, trees: Trees, points: Any) -> Queries:
     places = round_up(size, LEAF)
     homes = engine.empty((count, size), np.int64)
     engine.launch(find_home_leaves, (count, size), trees, points, homes)
-    engine.sort(homes)
+    engine.sort(homes, bits=32 + trees.leaves.bit_length())
     queries = Queries(
         rows=engine.empty((count, places), np.int32),
         homes=engine.empty((count, places), np.int32),
@@ -316,8 +293,7 @@ def find_nearest(
     """
     queries = _own_packets(engine, trees) if own else _in_packets(engine, trees, points)
     keys.fill(NO_KEY)
-    low_axes = min(points.shape[2], LEADING_AXES) if rotated else points.shape[2]
-    search = trees, queries, own, max_height, low_axes
+    search = trees, queries, own, max_height, rotated
     grid = points.shape[0], queries.rows.shape[1]
     engine.launch(collect_nearest, grid, *search, keys)
     engine.sort(keys)

@@ -81,7 +81,7 @@ def mark_one_way_edges(subset: int, row: int, graphs: Graphs) -> None:
 def add_incoming_edges(engine: Engine, graphs: Graphs) -> None:
     grid = graphs.outgoing.shape[0], graphs.outgoing.shape[1]
     engine.launch(reverse_edges, grid, graphs)
-    engine.sort(graphs.incoming)
+    engine.sort(graphs.incoming, bits=grid[1].bit_length() + RANK_BITS + ROW_BITS)
     engine.launch(index_incoming, grid, graphs)
     engine.launch(mark_one_way_edges, grid, graphs)
 

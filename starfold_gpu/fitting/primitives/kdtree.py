@@ -2,8 +2,8 @@
 
 A point's *place* is its index in the tree's order. Leaf `i` holds `LEAF` consecutive places, and
 node `j` has the children `2j` and `2j + 1`, so the tree needs no pointers. A leaf's coordinates
-lie together, however wide the table. On the CPU a packet of `LEAF` queries traverses the tree
-together, one in each lane.
+lie together, however wide the table. A packet of `LEAF` queries traverses the tree together, one
+in each lane.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -26,6 +26,7 @@ from starfold_gpu.engines.language import (
     load,
     local,
     round_up,
+    unrolled,
 )
 from starfold_gpu.fitting.primitives.arithmetic import INFINITY, rank_bits
 
@@ -159,7 +160,7 @@ def build_trees(engine: Engine, points: Any) -> Trees:
         blocks = ((size - 1) >> block_bits) + 1
         engine.launch(choose_axes, (count, blocks), points, order, block_bits, axes)
         engine.launch(key_places, grid, points, order, block_bits, axes, keys)
-        engine.sort(keys)
+        engine.sort(keys, bits=32 + LEAF_BITS + height)
         engine.launch(reorder_places, grid, order, block_bits, keys, spare)
         order, spare = spare, order
     trees = Trees(
@@ -201,16 +202,20 @@ def coordinate_at(points: Array, first: int, axis: int) -> Lanes:
 
 
 @device_function
+def add_box_gap(total: Lanes, trees: Trees, entry: int, node: int, axis: int, at: Lanes) -> Lanes:
+    """Add the square of how far a coordinate lies outside a node's box."""
+    gap = at - max(trees.lower[entry, node, axis], min(at, trees.upper[entry, node, axis]))
+    return fma(gap, gap, total)
+
+
+@device_function
 def box_distance_along(
     trees: Trees, entry: int, node: int, queries: Array, first: int, axes: int
 ) -> Lanes:
     """`box_distance` in the first `axes` alone, which is no greater."""
     total = each_lane(f32(0))
-    for axis in range(axes):
-        query = coordinate_at(queries, first, axis)
-        inside = max(trees.lower[entry, node, axis], min(query, trees.upper[entry, node, axis]))
-        gap = query - inside
-        total = fma(gap, gap, total)
+    for axis in unrolled(axes):
+        total = add_box_gap(total, trees, entry, node, axis, coordinate_at(queries, first, axis))
     return total
 
 
@@ -229,7 +234,7 @@ def leaf_distances(
     points, start = trees.points[entry, leaf], leaf * LEAF
     for few in range(0, LEAF, IN_REGISTERS):
         totals = local(IN_REGISTERS, each_lane(f32(0)))
-        for axis in range(points.shape[0]):
+        for axis in unrolled(points.shape[0]):
             query = coordinate_at(queries, first, axis)
             for member in range(IN_REGISTERS):
                 delta = query - points[axis, few + member]
@@ -243,7 +248,7 @@ def leaf_distances(
 def distances_from(queries: Array, place: int, points: Array, first: int) -> Lanes:
     """Squared, from one query to a point in each lane. It rounds as `leaf_distances` does."""
     total, query = each_lane(f32(0)), queries[place >> LEAF_BITS]
-    for axis in range(points.shape[1]):
+    for axis in unrolled(points.shape[1]):
         delta = coordinate_at(points, first, axis) - query[axis, place & (LEAF - 1)]
         total = fma(delta, delta, total)
     return total

@@ -24,13 +24,14 @@ from starfold_gpu.engines.language import (
     kernel,
     lane_numbers,
     local,
-    round_up,
     sqrt,
+    unrolled,
 )
-from starfold_gpu.fitting.neighbours.exact import heap_insert
 from starfold_gpu.fitting.primitives.algebra import invert_cholesky
 from starfold_gpu.fitting.primitives.arithmetic import FAR, NO_KEY, make_key
-from starfold_gpu.fitting.primitives.kdtree import LEAF, Trees, advance, coordinate_at, node_at
+from starfold_gpu.fitting.primitives.heap import heap_insert
+from starfold_gpu.fitting.primitives.kdtree import LEAF, Trees, coordinate_at
+from starfold_gpu.fitting.primitives.lone_walk import first_wanted, move_on, node_to_test
 
 LEAST_VARIANCE = 1e-14  # float32 resolves no less, and squared distances stay finite
 MARGIN = 0.999  # so that rounding never lifts a box's distance above that of a row in it
@@ -68,7 +69,7 @@ def _least_distance(
 ) -> float:
     """No more than the squared Mahalanobis distance of any point in a node's box."""
     total, largest = f32(0), f32(0)
-    for axis in range(ellipsoids.centres.shape[1]):
+    for axis in unrolled(ellipsoids.centres.shape[1]):
         centre = ellipsoids.centres[own, axis]
         inside = max(trees.lower[table, node, axis], min(centre, trees.upper[table, node, axis]))
         term = (centre - inside) * (centre - inside) * metrics.precisions[own, axis]
@@ -91,46 +92,48 @@ def _distances(
     trees: Trees, table: int, first: int, ellipsoids: Ellipsoids, metrics: Metrics, own: int
 ) -> Lanes:
     total, points = each_lane(f32(0)), trees.points[table]
-    for column in range(ellipsoids.centres.shape[1]):
+    for column in unrolled(ellipsoids.centres.shape[1]):
         whitened = each_lane(f32(0))
-        for axis in range(column + 1):
+        for axis in unrolled(column + 1):
             offset = coordinate_at(points, first, axis) - ellipsoids.centres[own, axis]
             whitened = fma(offset, metrics.whiteners[own, axis, column], whitened)
         total = fma(whitened, whitened, total)
     return total
 
 
-@kernel(lanes=LEAF)
+@kernel(lanes=LEAF, packets=True, fixed_axes="axis member")
 def collect_in_ellipsoids(
+    own: int,
     _: int,
-    first: int,
     trees: Trees,
     ellipsoids: Ellipsoids,
     metrics: Metrics,
     chosen: Annotated[I32, "ellipsoid"],
     heaps: Annotated[I64, "ellipsoid rank"],
 ) -> None:
-    """The lanes' ellipsoids walk one after another. At a leaf, the lanes are its points."""
-    vacant = local(LANES, heaps.shape[1])
-    for lane in range(min(i64(LANES), heaps.shape[0] - first)):
-        own = first + lane
-        table = min(i64(ellipsoids.tables[own]), trees.rows.shape[0] - 1)  # a lone tree serves all
-        home, radius, passed, height = _home(trees, table, ellipsoids, metrics, own), f32(FAR), 0, 0
-        while chosen[own] != 0 and passed < trees.leaves:
-            node = node_at(trees, home, passed, height)
-            wanted = _least_distance(trees, table, node, ellipsoids, metrics, own) <= radius
-            if wanted and height == 0:
-                start = (node - trees.leaves) * LEAF
-                for place in range(start, start + LEAF, LANES):
-                    distances = _distances(trees, table, place, ellipsoids, metrics, own)
-                    near = (distances <= radius) & (lane_numbers() < i32(trees.size - place))
-                    while any_lane(near):
-                        member = first_lane(near)
-                        near = near & (lane_numbers() != i32(member))
-                        row = trees.rows[table, place + member]
-                        key = make_key(in_lane(distances, member), row)
-                        radius = heap_insert(heaps[own], key, vacant, lane)
-            passed, height = advance(passed, height, wanted)
+    """A packet walks the k-d tree for one ellipsoid. At a leaf, the lanes are its points."""
+    if chosen[own] == 0:
+        return
+    table = min(i64(ellipsoids.tables[own]), trees.rows.shape[0] - 1)  # a lone tree serves all
+    home, vacant = _home(trees, table, ellipsoids, metrics, own), local(1, heaps.shape[1])
+    radius, passed, height = f32(FAR), 0, 0
+    while passed < trees.leaves:
+        node, is_ahead = node_to_test(trees, home, passed, height)
+        least = _least_distance(trees, table, node, ellipsoids, metrics, own)
+        wanted = is_ahead and least <= radius
+        while height == 0 and any_lane(wanted):
+            reached = first_wanted(node, wanted)
+            start = (reached - trees.leaves) * LEAF
+            for place in range(start, start + LEAF, LANES):
+                distances = _distances(trees, table, place, ellipsoids, metrics, own)
+                near = (distances <= radius) & (lane_numbers() < i32(trees.size - place))
+                while any_lane(near):
+                    member = first_lane(near)
+                    near = near & (lane_numbers() != i32(member))
+                    key = make_key(in_lane(distances, member), trees.rows[table, place + member])
+                    radius = heap_insert(heaps[own], key, vacant, 0)
+            wanted = wanted and node != reached and least <= radius
+        passed, height = move_on(passed, height, wanted)
 
 
 def find_metrics(engine: Engine, ellipsoids: Ellipsoids) -> Metrics:
@@ -157,7 +160,7 @@ def nearest_rows(
     count = ellipsoids.tables.shape[0]
     chosen = engine.full((count,), 1, np.int32) if chosen is None else chosen
     keys = engine.full((count, min(most, trees.size)), NO_KEY, np.int64)
-    grid = 1, round_up(count, LEAF)
+    grid = count, engine.packet_size(collect_in_ellipsoids)
     engine.launch(collect_in_ellipsoids, grid, trees, ellipsoids, metrics, chosen, keys)
     engine.sort(keys)
     return keys
