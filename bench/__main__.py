@@ -2,38 +2,38 @@
 
 import argparse
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
+from operator import itemgetter
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, mean
 
 import numpy as np
 
 import starfold_gpu as starfold
 from bench import contenders
-from bench.measure import SMALL, fresh_process
-from bench.peers import STACKS
-from bench.record import RESULTS, record
+from bench.measure import ONE_THREAD, SMALL, fresh_process
+from bench.peers import STACKS, missing_package
+from bench.record import RESULTS, markdown_table, record, record_text
 from bench.synthetic import survey
-from bench.tables import Table, load_table
+from bench.tables import TIMED, Table, load_table
 from starfold_gpu.engines import diagnosis
 from starfold_gpu.tables.kept import keep_rows
 
-TABLES = ("digits", "apogee", "pendigits", "landsat", "dry_bean", "sdss_20k")
 ENGINES = ("cpu", "cupy", "cuml")
 PUBLISHED = starfold.Config(second_look=False)  # the peers make no consensus, and seek no clumps
-THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
 def _options(argv):
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     add = parser.add_argument
-    add("tables", nargs="*", default=TABLES, help=f"any of {', '.join(TABLES)}; all by default")
+    add("tables", nargs="*", default=TIMED, help=f"any of {', '.join(TIMED)}; all by default")
     add("--file", type=Path, help="your own table, in their place")
     add("--columns", type=lambda text: text.split(","), help="of that file")
     add("--truth", help="its column of known classes")
     add("--peers", nargs="*", choices=STACKS, default=STACKS)
-    add("--fits", type=int, default=12, help="of our run's fits, for the peers to make")
-    add("--repeats", type=int, default=3)
+    add("--fits", type=int, default=8, help="of our run's fits, for the peers to make")
+    add("--repeats", type=int, default=1, help="of each timing, whose median counts")
     add("--jobs", type=int, default=1, help="threads of our cpu engine")
     add("--quick", action="store_true", help="a small table and budget, to see that this works")
     add("--output", type=Path, default=RESULTS)
@@ -71,29 +71,40 @@ def _compare(table: Table, processes: dict, options) -> dict[str, dict]:
     return rows
 
 
-def _ratio(rows: dict, name: str) -> float:
-    return rows[name]["seconds_per_fit"][0] / rows["cpu"]["seconds_per_fit"][0]
+def _seconds(row: dict) -> float:
+    return row["seconds_per_fit"][0]
 
 
-def as_markdown(found: dict, absent: dict) -> str:
-    lines = [
-        "| Table | Contender | Seconds a fit (range) | Times cpu's | Peak MB | Trust | Recovery |",
-        "|---" * 7 + "|",
-    ]
-    for table, rows in found.items():
-        for name, row in rows.items():
-            seconds = "{:.3g} ({:.3g} to {:.3g})".format(*row["seconds_per_fit"])
-            recovery = "" if row["recovery"] is None else f"{row['recovery']:.3f}"
-            numbers = (
-                f"{_ratio(rows, name):.1f} | {row['peak_mb']:.0f} | {row['trustworthiness']:.4f}"
-            )
-            lines.append(f"| {table} | {name} | {seconds} | {numbers} | {recovery} |")
-    for name in list(rows)[1:]:
-        mean = geometric_mean(_ratio(own, name) for own in found.values())
-        lines.append(f"| geometric mean | {name} | | {mean:.1f} | | | |")
-    return "\n".join(
-        [*lines, "", *(f"- {name} did not run: {why}" for name, why in absent.items())]
+def _by_contender(figures: dict[str, dict], average: Callable, digits: str = "") -> str:
+    """Tables down, contenders across, and the mean of the tables that have the figure."""
+    rows = {table: own for table, own in figures.items() if None not in own.values()}
+    names = next(iter(rows.values()), ())
+    rows[average.__name__.replace("_", " ")] = {
+        name: average(own[name] for own in rows.values()) for name in names
+    }
+    return markdown_table(
+        {"Table": table} | {name: format(x, digits) if digits else x for name, x in own.items()}
+        for table, own in rows.items()
     )
+
+
+def sections(found: dict, absent: dict) -> dict[str, str]:
+    def each(figure: Callable[[dict], float | None]) -> dict[str, dict]:
+        return {t: {name: figure(row) for name, row in rows.items()} for t, rows in found.items()}
+
+    seconds = each(_seconds)
+    ratios = {
+        table: {name: value / own["cpu"] for name, value in own.items() if name != "cpu"}
+        for table, own in seconds.items()
+    }
+    return {
+        "Seconds a fit": _by_contender(seconds, geometric_mean),
+        "Times those of cpu": _by_contender(ratios, geometric_mean),
+        "Trustworthiness": _by_contender(each(itemgetter("trustworthiness")), mean, ".4f"),
+        "Recovery": _by_contender(each(itemgetter("recovery")), mean, ".3f"),
+        "Peak MB": _by_contender(each(itemgetter("peak_mb")), mean),
+        "Not run": "\n".join(f"- {name}: {why}" for name, why in absent.items()),
+    }
 
 
 def plot(found: dict, path: Path) -> None:
@@ -104,7 +115,7 @@ def plot(found: dict, path: Path) -> None:
     figure = Figure((7, 1.2 + 0.4 * len(found)), layout="constrained")
     ax = labelled(figure.subplots(), "", "seconds a fit", "")
     for name, colour in zip(next(iter(found.values())), PALETTE, strict=False):
-        seconds = [rows[name]["seconds_per_fit"][0] for rows in found.values()]
+        seconds = [_seconds(rows[name]) for rows in found.values()]
         ax.scatter(seconds, range(len(found)), color=colour, label=name)
     ax.set_yticks(range(len(found)), found, parse_math=False)
     ax.set(xscale="log", ylim=(len(found) - 0.5, -0.5))
@@ -116,7 +127,10 @@ def main(argv: list[str] | None = None) -> None:
     options, cuml = _options(argv), diagnosis.cuml_problem()
     problems = {"cupy": diagnosis.cupy_problem(), "cuml": cuml, "cuml-loop": cuml}
     absent = {name: problem.cause for name, problem in problems.items() if problem}
-    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
+    for peer in options.peers:
+        if package := missing_package(peer):
+            absent[peer] = f"{package} is not installed"
+    os.environ.update(ONE_THREAD)
     found = {}
     with ExitStack() as stack:
         names = [name for name in (*ENGINES, *options.peers) if name not in absent]
@@ -124,7 +138,7 @@ def main(argv: list[str] | None = None) -> None:
         for name, table in _tables(options).items():
             found[name] = _compare(table, processes, options)
             record("compare", {"tables": found, "absent": absent}, options.output)
-            (options.output / "compare.md").write_text(text := as_markdown(found, absent))
+            text = record_text("compare", sections(found, absent), options.output)
     plot(found, options.output / "compare.png")
     print(text)
 

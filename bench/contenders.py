@@ -26,6 +26,13 @@ def _spread(values) -> list[float]:
     return np.percentile(values, (50, 0, 100)).tolist()
 
 
+def even_sample(made: list[tuple[starfold.Params, int]], size: int) -> list[Case]:
+    """From (setting, rows), evenly by the graph's edges, which set most of a peer's cost."""
+    ranked = sorted(made, key=lambda fit: (fit[0].n_neighbors * fit[1], repr(fit)))
+    picks = [(2 * stratum + 1) * len(made) // (2 * size) for stratum in range(size)]
+    return [Case(*ranked[pick], seed=pick) for pick in picks]
+
+
 def _trust(x: np.ndarray, embedding: np.ndarray) -> float:
     """At 15 neighbours. It is quadratic, so on a seeded sample of the rows."""
     from sklearn.manifold import trustworthiness
@@ -49,15 +56,13 @@ def time_our_run(table: Table, config, engine: str, jobs: int, repeats: int, sam
     made, start_batch = [], fits._start_batch
 
     def noting(engine, prepared, keep_layouts, on_done, batch):
-        made.extend((repr(job.params), prepared.rows, job.params) for job in batch)
+        made.extend((job.params, prepared.rows) for job in batch)
         return start_batch(engine, prepared, keep_layouts, on_done, batch)
 
     with mock.patch.object(fits, "_start_batch", noting):
         options = {"config": config, "engine": engine, "n_jobs": jobs}
         runs = [measure(starfold.recover, table.x, **options) for _ in range(repeats)]
     result, count = runs[0].value, len(made) // repeats
-    made = sorted(made[:count], key=lambda fit: fit[:2])  # threads note them in any order
-    picks = np.random.default_rng(0).choice(count, sampled, replace=False).tolist()
     row = {
         "seconds_per_fit": _spread(
             [(r.cpu_seconds if engine == "cpu" else r.seconds) / count for r in runs]
@@ -73,7 +78,7 @@ def time_our_run(table: Table, config, engine: str, jobs: int, repeats: int, sam
         classes = table.classes[result.kept_rows]
         row["run"]["recovery"] = recovery(result.labels, classes)
         row["run"]["recovery_of_defaults"] = recovery(result.default_labels, classes)
-    return row, [Case(made[pick][2], made[pick][1], pick) for pick in picks]
+    return row, even_sample(made[:count], sampled)
 
 
 def judge_our_fits(table: Table, cases: list[Case], engine: str) -> dict:

@@ -1,90 +1,69 @@
 """Seconds and added memory of every call and command, on tables that nothing was tuned to."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from astropy.table import Table
 
 import starfold_gpu as starfold
-from bench.measure import SMALL, measure, warm_up
-from bench.record import run_parts
-from bench.synthetic import survey, with_many_groups
+from bench.interface_calls import BUDGET, Shape, Subject, awkward, catalogue
+from bench.measure import measure, warm_up
+from bench.record import markdown_table, record_text, run_parts
 from bench.tables import load_table
-from starfold_gpu.tables.writing import write_table
 
-BUDGET = replace(SMALL, alpha=0.5, n_null_max=1)
-READ = ["x0", "x1", "x2", "x3", "x4"]
-
-
-def awkward(rows: int, columns: int, groups: int) -> np.ndarray:
-    """Heavy tails, and one row in fifty a repeat."""
-    x = survey(rows, columns, groups, seed=7, tails=3).x
-    x[::50] = x[1::50]
-    return x
+FIGURES = {"Seconds": "seconds", "CPU seconds": "cpu_seconds", "Added MB": "added_mb"}
+TINY = Shape(60, 3, 2)
 
 
-def _calls(x: np.ndarray, groups: int, folder: Path) -> dict:
-    """Each call with the most rows that it is timed on. What follows a run gets a made-up one."""
-    rows, made = len(x), {}
-    small = starfold.recover(x[:100], config=BUDGET)
-    result = replace(with_many_groups(small, groups, rows), table=x)
-    table = Table(x[:, :12], names=[f"x{i}" for i in range(min(x.shape[1], 12))])
-    for suffix in ("fits", "parquet", "csv"):
-        write_table(Table(table, meta=small.groups().meta), folder / f"t.{suffix}")
-    columns = READ[: x.shape[1]]
+def time_calls(shape: Shape) -> dict[str, dict[str, float]]:
+    """By call, each of the `FIGURES`."""
+    with tempfile.TemporaryDirectory() as folder:
+        calls = Subject(shape, Path(folder)).calls()
+        runs = ((name, measure(call)) for name, call in calls.items())
+        return {name: {key: getattr(run, key) for key in FIGURES.values()} for name, run in runs}
+
+
+def sections(found: dict[str, dict]) -> dict[str, str]:
+    """For each figure, calls down and shapes across."""
+
+    def table(figure: str) -> str:
+        rows = defaultdict(dict)
+        for shape, calls in found.items():
+            for name, run in calls.items():
+                rows[name][shape] = round(run[figure]) if figure == "added_mb" else run[figure]
+        return markdown_table({"Call": name} | cells for name, cells in rows.items())
+
     return {
-        "fit": (10**5, lambda: starfold.fit(x, starfold.Params())),  # bench.scale goes further
-        "generate_null": (10**6, lambda: starfold.generate_null(x, "gaussian_copula", 0)),
-        "search": (10**4, lambda: starfold.search(x, config=BUDGET)),
-        "recover": (10**5, lambda: made.update(run=starfold.recover(x, config=BUDGET))),
-        "Starfold.fit": (10**4, lambda: starfold.Starfold(BUDGET).fit(x)),
-        "null_test": (10**4, lambda: starfold.null_test(None, made["run"])),
-        "evaluate": (
-            10**5,
-            lambda: starfold.evaluate(made["run"], x[: max(100, rows // 5)] + 0.01),
-        ),
-        "predict": (10**6, lambda: starfold.predict(result, x[::-1] + 0.01)),
-        "save": (10**6, lambda: starfold.save(result, folder / "run")),
-        "load": (10**6, lambda: starfold.load(folder / "run")),
-        "members.fits": (10**6, lambda: write_table(result.members(), folder / "members.fits")),
-        "report": (10**6, lambda: starfold.write_report(result, folder / "report.html")),
-        "read FITS": (10**6, lambda: starfold.read_table(folder / "t.fits", columns)),
-        "read Parquet": (10**6, lambda: starfold.read_table(folder / "t.parquet", columns)),
-        "read CSV": (10**6, lambda: starfold.read_table(folder / "t.csv", columns)),
+        f"{title}, by rows x columns in so many groups": table(figure)
+        for title, figure in FIGURES.items()
     }
 
 
-def _time_calls(shapes, skipped=()) -> dict:
-    """The first shape is run twice, to warm the calls up."""
+def _time_shapes(part: str, shapes: Iterable[Shape]) -> dict:
     warm_up()
+    time_calls(Shape(200, 6, 2))  # loads what the calls import and compile
     found = {}
-    for rows, columns, groups in (shapes[0], *shapes):
-        with tempfile.TemporaryDirectory() as folder:
-            calls = _calls(awkward(rows, columns, groups), groups, Path(folder))
-            runs = {
-                n: measure(call)
-                for n, (most, call) in calls.items()
-                if rows <= most and n not in skipped
-            }
-        cells = (f"{name} {run.seconds:.3g} s {run.added_mb:.0f} MB" for name, run in runs.items())
-        found[f"{rows:,} x {columns}, {groups:,} groups"] = text = ", ".join(cells)
-        print(rows, columns, text, flush=True)
+    for shape in shapes:
+        found[str(shape)] = time_calls(shape)
+        record_text(f"interfaces-{part}", sections(found))
     return found
 
 
 def by_rows():
-    return _time_calls([(10**power, 8, max(3, 10**power // 500)) for power in range(2, 7)])
+    sizes = (7 * 10**power for power in range(2, 6))
+    return _time_shapes("by_rows", [Shape(rows, 6, max(4, rows // 700)) for rows in sizes])
 
 
 def by_shape():
-    shapes = [(100, 2, 1), (5000, 2, 1), (2000, 1000, 10), (20_000, 1000, 10)]
-    return _time_calls(shapes, skipped=("search", "Starfold.fit", "null_test", "evaluate"))
+    narrow, many_groups, wide = Shape(25_000, 2, 2), Shape(12_000, 4, 600), Shape(1500, 600, 8)
+    return _time_shapes("by_shape", [TINY, narrow, many_groups, wide])
 
 
 def predict_a_million():
@@ -95,29 +74,37 @@ def predict_a_million():
     return {"seconds": measure(starfold.predict, result, rows).seconds}
 
 
-def _launch(*arguments, **environment) -> float:
-    began = time.perf_counter()
-    command = [sys.executable, *map(str, arguments)]
+def _launch(*arguments, **environment) -> dict[str, float]:
+    def clocks() -> np.ndarray:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return np.array([time.perf_counter(), usage.ru_utime + usage.ru_stime])
+
+    began, command = clocks(), [sys.executable, *map(str, arguments)]
     subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
-    return round(time.perf_counter() - began, 2)
+    return dict(zip(("Seconds", "CPU seconds"), (clocks() - began).tolist(), strict=True))
 
 
 def commands():
-    """From launch to exit, on 1,000 x 8, with the small budget."""
+    """From launch to exit, on 700 x 6. An untimed run first fills the cache of kernels."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        Table(awkward(1000, 8, 3), names=list("abcdefgh")).write(table := folder / "t.fits")
-        (config := folder / "c.toml").write_text("n_trials=4\nn_explore=2\nn_worlds=2\nalpha=0.5")
+        catalogue(awkward(Shape(700, 6, 4))).write(table := folder / "t.fits")
+        fitted = [table, "--columns", "x0,x1,x2,x3,x4,x5", "--carry", "field,age"]
+        _launch("-m", "starfold_gpu", "run", *fitted, "-o", folder / "first")
         lines = {
             "--help": [],
             "columns": [table],
-            "run": [table, "--columns", "a,b,c,d,e,f,g,h", "--config", config, "-o", folder / "r"],
-            "calibrate": [folder / "r", "--copies", 1],
-            "predict": [folder / "r", table],
-            "report": [folder / "r"],
+            "clumps": [*fitted, "-o", folder / "clumps"],
+            "run": [*fitted, "-o", folder / "run"],
+            "calibrate": [folder / "run", "--copies", 1],
+            "predict": [folder / "run", table],
+            "report": [folder / "run"],
             "doctor": [],
         }
-        return {name: _launch("-m", "starfold_gpu", name, *rest) for name, rest in lines.items()}
+        found = {name: _launch("-m", "starfold_gpu", name, *rest) for name, rest in lines.items()}
+    table = markdown_table({"Command": name} | times for name, times in found.items())
+    record_text("interfaces-commands", {"From launch to exit, on 700 x 6": table})
+    return found
 
 
 def starts():
@@ -130,8 +117,8 @@ def starts():
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = (_launch("-c", everything, NUMBA_CACHE_DIR=cache) for _ in range(2))
         return {
-            "compiling": cold - warm,
-            "first fit": _launch("-c", first_fit, NUMBA_CACHE_DIR=cache),
+            "compiling": cold["Seconds"] - warm["Seconds"],
+            "first fit": _launch("-c", first_fit, NUMBA_CACHE_DIR=cache)["Seconds"],
         }
 
 

@@ -22,6 +22,7 @@ SMALL = starfold.Config(
     n_confirm=0,
     second_look=False,
 )
+ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "NUMBA", "RAYON")}
 
 
 class Measured(NamedTuple):

@@ -5,7 +5,7 @@ import json
 import multiprocessing
 import platform
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,16 @@ from starfold_gpu.engines.host import usable_cores
 from starfold_gpu.results.provenance import library_versions
 
 RESULTS = Path("bench-results")
-PEERS = "umap-learn", "hdbscan", "fast-hdbscan", "fast-plscan", "astrolink", "leidenalg"
+PEERS = (
+    "umap-learn",
+    "hdbscan",
+    "fast-hdbscan",
+    "manifolds-rs",
+    "quitefastmst",
+    "fast-plscan",
+    "astrolink",
+    "leidenalg",
+)
 
 
 def _first_line(*command: str) -> str | None:
@@ -43,6 +52,29 @@ def record(name: str, results: Any, folder: Path = RESULTS) -> Path:
     partial = folder / f"{name}.partial"
     partial.write_text(json.dumps(document, indent=1))
     return partial.replace(folder / f"{name}.json")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+    return f"{value:,}" if isinstance(value, int) else value or ""
+
+
+def markdown_table(rows: Iterable[Mapping[str, Any]]) -> str:
+    """The keys are the headings. Floats get three digits, and what a row lacks stays empty."""
+    rows = list(rows)
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    body = [[_cell(row.get(heading)) for heading in headings] for row in rows]
+    lines = headings, ["---"] * len(headings), *body
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def record_text(name: str, sections: Mapping[str, str], folder: Path = RESULTS) -> str:
+    """Write Markdown beside the JSON, with a heading to each section."""
+    text = "\n".join(f"## {title}\n\n{body}\n" for title, body in sections.items() if body)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.md").write_text(text)
+    return text
 
 
 def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
