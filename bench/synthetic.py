@@ -119,6 +119,34 @@ def survey(rows: int, columns: int, groups: int = 30, seed: int = 0, tails: floa
     return Table(x, classes)
 
 
+def _sizes(generator, rows: int, groups: int) -> np.ndarray:
+    """Each row's group, with log-normal sizes."""
+    weights = generator.lognormal(0, 0.8, groups)
+    return generator.choice(groups, rows, p=weights / weights.sum())
+
+
+def open_clusters(rows: int, groups: int, seed: int = 0) -> Table:
+    """Clusters in a tilted, turning disc: two sky angles, a parallax and two proper motions."""
+    generator = np.random.default_rng([10, seed])
+    classes, kpc = _sizes(generator, rows, groups), generator.lognormal(0.5, 0.6, groups)
+    longitude, latitude = generator.uniform(0, 2 * np.pi, groups), generator.laplace(0, 0.06 / kpc)
+    angles = np.degrees([longitude, 1.1 * np.sin(longitude) + latitude])
+    motions = 3 * np.array([np.sin(2 * longitude), np.cos(longitude) - 1])
+    motions += generator.normal(0, 2.5 / kpc, (2, groups))
+    centres = np.vstack([angles, 1 / kpc, motions]).T
+    widths = np.outer(1 / kpc, [0.2, 0.2, 0.005, 0.1, 0.1]) + [0, 0, 0.06, 0.08, 0.08]
+    return Table(centres[classes] + widths[classes] * generator.standard_t(5, (rows, 5)), classes)
+
+
+def streams(rows: int, groups: int, seed: int = 0) -> Table:
+    """Short, thin, bent arcs that point any way in six columns."""
+    generator = np.random.default_rng([11, seed])
+    classes, along = _sizes(generator, rows, groups), generator.normal(size=(rows, 1))
+    centres, tangents, bends = generator.normal(size=(3, groups, 6))[:, classes]
+    arcs = centres + 0.12 * along * tangents + 0.03 * along**2 * bends
+    return Table(arcs + generator.normal(0, 0.07, (rows, 6)), classes)
+
+
 def with_many_groups(result: Result, groups: int, rows: int) -> Result:
     """A small run with made-up rows and refits in place of its own, to try what follows a run."""
     generator, columns = np.random.default_rng(5), result.table.shape[1]
