@@ -134,7 +134,7 @@ def open_clusters(rows: int, groups: int, seed: int = 0) -> Table:
     motions = 3 * np.array([np.sin(2 * longitude), np.cos(longitude) - 1])
     motions += generator.normal(0, 2.5 / kpc, (2, groups))
     centres = np.vstack([angles, 1 / kpc, motions]).T
-    widths = np.outer(1 / kpc, [0.2, 0.2, 0.005, 0.1, 0.1]) + [0, 0, 0.06, 0.08, 0.08]
+    widths = np.outer(1 / kpc, [0.2, 0.2, 0.005, 0.1, 0.1]) + np.array([0, 0, 0.06, 0.08, 0.08])
     return Table(centres[classes] + widths[classes] * generator.standard_t(5, (rows, 5)), classes)
 
 

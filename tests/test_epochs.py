@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 import starfold_gpu as starfold
+from bench.synthetic import open_clusters
 from starfold_gpu.engines.language import row_width
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
-from starfold_gpu.fitting.umap import layout
-from starfold_gpu.fitting.umap.epochs import Schedule, State, draw_shifts, run_epoch
-from starfold_gpu.fitting.umap.forces import UNIT, curve_terms, fit_curve
+from starfold_gpu.fitting.umap import layout, shuffling
+from starfold_gpu.fitting.umap.epochs import State, run_epoch
+from starfold_gpu.fitting.umap.forces import UNIT, fit_curve
 from starfold_gpu.fitting.umap.fuzzy import smooth_knn_dist
 from starfold_gpu.fitting.umap.sampling import (
     CYCLE,
@@ -19,18 +21,21 @@ from starfold_gpu.fitting.umap.sampling import (
     STRIP,
     UPDATES,
     SampledEdges,
-    count_positions,
     sample_edges,
 )
+from starfold_gpu.fitting.umap.schedule import Plan, make_schedule
+from starfold_gpu.fitting.umap.shuffling import count_positions
 from tests import probes
 from tests.helpers import blobs, whole
 
 MIN_DIST, EPOCHS = 0.2, 4
 
 
-def moved_by_formula(start, neighbours, shifts, weight):
+def moved_by_formula(start, neighbours, shifts, weight, plan):
     a, b = fit_curve(MIN_DIST)
-    rows, now = np.arange(len(start)), start
+    rows, now, reached = np.arange(len(start)), start, start
+    anchors = rows % plan.window if plan.window else rows
+    weight *= 0.1 if plan.has_momentum else 1
     for epoch in range(EPOCHS):
         own = now.copy()
         for update, shift in enumerate(shifts[epoch]):
@@ -38,20 +43,31 @@ def moved_by_formula(start, neighbours, shifts, weight):
             squared = (gap**2).sum(axis=1, keepdims=True)
             force = -2 * 2 * a * b * squared ** (b - 1) * gap / (1 + a * squared**b)
             for negative in range(NEGATIVES):
-                gap = own - now[(rows + shift + negative) % len(rows)]
+                gap = own - now[(anchors + shift + negative) % len(rows)]
                 softened = (gap**2).sum(axis=1, keepdims=True) + 0.01
                 force += 2 * b * gap / (softened * (1 + a * softened**b))
             own += weight * (1 - epoch / EPOCHS) * force
-        now = own
+        left = EPOCHS - 1 - epoch
+        now, reached = own + plan.has_momentum * left / (left + 4) * (own - reached), own
     return now - start
 
 
 @pytest.mark.parametrize(
-    ("rows", "dims", "centre"), [(7, 1, 0), (19, 3, 0), (64, 2, 0), (131, 7, 0), (300, 2, 25)]
+    ("rows", "dims", "centre", "has_momentum", "window"),
+    [
+        (7, 1, 0, False, 0),
+        (19, 3, 0, False, 0),
+        (64, 2, 0, False, 0),
+        (131, 7, 0, False, 0),
+        (300, 2, 25, False, 0),
+        (64, 2, 0, True, 0),
+        (131, 3, 0, True, 32),
+    ],
 )
-def test_epochs_follow_the_formula(engine, rows, dims, centre):
+def test_epochs_follow_the_formula(engine, rows, dims, centre, has_momentum, window):
     """Dot products lose digits far from the origin. A map of 100,000 rows reaches 35."""
     generator, positions, weight = np.random.default_rng(rows), count_positions(rows), 2e-3
+    plan = Plan(EPOCHS, has_momentum, window)
     start = generator.normal(centre, size=(rows, dims)).astype("f4")
     others = generator.integers(1, rows, (rows, CYCLE, UPDATES))
     neighbours, row_at = (
@@ -64,24 +80,24 @@ def test_epochs_follow_the_formula(engine, rows, dims, centre):
         engine.upload(by_strip[None], "i4"),
         engine.full((1, positions), weight * UPDATES, "f4"),
     )
-    curves = engine.upload([curve_terms(MIN_DIST)], "f4")
-    schedule = Schedule(curves, engine.empty((1, EPOCHS, UPDATES), "i4"), rows)
+    steps = make_schedule(engine, plan, rows, [MIN_DIST], sampled)
     by_position, by_axis = (
         np.zeros((1, 2, positions, row_width(dims))),
         np.zeros((1, 2, dims + 1, positions)),
     )
     points, half_norms = start[row_at] * UNIT, (start[row_at] ** 2).sum(axis=1) / 2 + 0.01 / 4
     by_position[0, 0, :, :dims], by_axis[0, 0] = points, [*points.T, half_norms * UNIT**2]
-    state = State(engine.upload(by_position, "f4"), engine.upload(by_axis, "f4"))
-    engine.launch(draw_shifts, (1, EPOCHS), sampled, schedule)
-    engine.launch(run_epoch, (1, positions), sampled, schedule, state, steps=EPOCHS, dims=dims)
+    state = State(
+        *(engine.upload(own, "f4") for own in (by_position, by_axis, by_axis[:, 0, :dims]))
+    )
+    engine.launch(run_epoch, (1, positions), sampled, steps, state, steps=EPOCHS, dims=dims)
 
     found = engine.download(state.by_position)[0, EPOCHS % 2, :, :dims] / UNIT
-    shifts = engine.download(schedule.shifts)[0]
-    expected = moved_by_formula(start.astype("f8"), neighbours, shifts, weight)
+    shifts = engine.download(steps.shifts)[0]
+    expected = moved_by_formula(start.astype("f8"), neighbours, shifts, weight, plan)
     # Each force is good to 0.5%.
     assert np.linalg.norm(found[:rows] - start - expected) < 0.005 * np.linalg.norm(expected)
-    assert np.array_equal(found, found[row_at])
+    assert window or np.array_equal(found, found[row_at])
 
 
 @pytest.mark.parametrize("lanes", [8, 16])
@@ -108,7 +124,7 @@ def test_each_edge_gets_its_share_of_the_samples(engine, n_neighbors):
         sample_edges, (1, positions), prepared.graphs, memberships, prepared.shuffle, sampled
     )
 
-    row_at, position_of = map(engine.download, prepared.shuffle)
+    row_at, position_of = (engine.download(own)[0] for own in prepared.shuffle)
     drawn = engine.download(sampled.neighbours)[0].transpose(1, 3, 0, 2).reshape(positions, SAMPLES)
     counts = np.array([np.bincount(own, minlength=rows) for own in row_at[drawn[position_of]]])
     weights = probes.fuzzy_weights(engine, prepared.graphs, n_neighbors)
@@ -125,3 +141,35 @@ def test_a_group_that_starts_as_a_point_stays_whole(seed):
     x, classes = blobs()
     found = starfold.fit(x, starfold.Params(20, 0.14, 3), random_state=seed).embedding
     assert max(found[classes == own].std(axis=0).max() for own in range(3)) < 1
+
+
+def test_blocks_hold_nearby_rows_and_change_a_start_only_by_rounding(engine, monkeypatch):
+    x, spec = np.random.default_rng(0).random((1024, 2)), GraphSpec("standard", 15, 2)
+    in_one = prepare(engine, whole(engine, x), spec)
+    monkeypatch.setattr("starfold_gpu.fitting.prepared.SMALL_TABLE", 0)
+    monkeypatch.setattr(shuffling, "BLOCKS_FROM_ROWS", 0)
+    monkeypatch.setattr(shuffling, "BLOCK_ROWS", 256)
+    in_four = prepare(engine, whole(engine, x), spec)
+    row_at, position_of = (engine.download(own)[0] for own in in_four.shuffle)
+    assert np.array_equal(row_at[position_of], np.arange(len(x)))
+    nearest, blocks = (
+        probes.split_keys(engine.download(in_four.graphs.outgoing)[0])[1],
+        position_of // 256,
+    )
+    assert (blocks[nearest] == blocks[:, None]).mean() > 0.85
+    np.testing.assert_allclose(
+        *(engine.download(own.starts) for own in (in_one, in_four)), atol=1e-4
+    )
+
+
+def test_momentum_parts_the_many_groups_of_a_large_table(monkeypatch):
+    x, classes = open_clusters(12_000, 300)
+
+    def usual_gap():
+        found = starfold.fit(x, starfold.Params()).embedding
+        centres = [np.median(found[classes == own], axis=0) for own in np.unique(classes)]
+        return np.median(KDTree(centres).query(centres, 2)[0][:, 1])
+
+    with_momentum = usual_gap()
+    monkeypatch.setattr(layout, "plan_for", lambda _: Plan(200, has_momentum=False, window=0))
+    assert with_momentum > 1.25 * usual_gap()

@@ -27,6 +27,7 @@ from starfold_gpu.fitting.primitives.scaling import (
 )
 from starfold_gpu.fitting.umap.fuzzy import Memberships, smooth_knn_dist
 from starfold_gpu.fitting.umap.layout import lay_out
+from starfold_gpu.fitting.umap.schedule import Plan
 from starfold_gpu.method.clumps.background import Background, index_tables
 from starfold_gpu.method.clumps.growth import grow
 from starfold_gpu.method.config import Config
@@ -130,7 +131,8 @@ def fuzzy_weights(engine: Engine) -> list[Any]:
 def layout(engine: Engine) -> list[Any]:
     prepared = _prepared(engine)
     origin = prepared.graphs, prepared.starts, prepared.shuffle, _memberships(engine, prepared)
-    return [lay_out(engine, *origin, SETTINGS, [1, 2])]
+    large_tables = Plan(epochs=21, has_momentum=True, window=32)
+    return [lay_out(engine, *origin, SETTINGS, [1, 2], plan) for plan in (None, large_tables)]
 
 
 def spanning_tree(engine: Engine) -> list[Any]:

@@ -22,10 +22,12 @@ from starfold_gpu.fitting.neighbours.nn_descent import (
     is_large_and_wide,
 )
 from starfold_gpu.fitting.neighbours.rotation import is_worth_rotating, rotate
-from starfold_gpu.fitting.primitives.kdtree import build_trees
+from starfold_gpu.fitting.primitives.kdtree import build_trees, number_rows
 from starfold_gpu.fitting.primitives.scaling import Subsets, fit_scalers, scale
 from starfold_gpu.fitting.umap.initialisation import START_K, find_starts, start_width
-from starfold_gpu.fitting.umap.sampling import Shuffle, shuffle_rows
+from starfold_gpu.fitting.umap.sampling import Shuffle
+from starfold_gpu.fitting.umap.schedule import SMALL_TABLE
+from starfold_gpu.fitting.umap.shuffling import empty_shuffle, shuffle_rows
 
 VOTERS = 15  # nearest fitted rows that label a held-out row
 
@@ -43,7 +45,7 @@ class GraphSpec:
         return min(max(self.n_neighbors - 1, START_K), rows - 1)
 
     def kept_bytes(self, rows: int) -> int:
-        return rows * (16 * self.k(rows) + 4 * self.n_components + 8 * VOTERS + 20)
+        return rows * (16 * self.k(rows) + 4 * self.n_components + 8 * VOTERS + 28)
 
     def working_bytes(self, rows: int, columns: int) -> int:
         sorting = 3 * 8 * max(self.k(rows), columns)
@@ -96,6 +98,7 @@ def prepare(
     (count, rows), columns = subsets.rows.shape, subsets.tables.shape[2]
     graphs = empty_graphs(engine, count, rows, spec.k(rows))
     starts = engine.empty((count, rows, spec.n_components), np.float32)
+    shuffle = empty_shuffle(engine, count, rows)
     queries = 0 if held_out is None else held_out.shape[1]
     voters = engine.empty((count, queries, min(VOTERS, rows)), np.int64)
     kept = engine.empty((count, rows, columns), np.float32) if engine.library_fit else None
@@ -111,6 +114,9 @@ def prepare(
             wanted.append(Wanted(others, voters[span]))
         recall, order = find_neighbours(engine, wanted)
         add_incoming_edges(engine, own_graphs)
+        if rows <= SMALL_TABLE:  # it fits in cache in its own order
+            engine.launch(number_rows, order.shape, order)
+        shuffle_rows(engine, order, shuffle.part(span))
         if kept is None:
             find_starts(engine, scaled, own_graphs, order, starts[span])
         else:
@@ -130,7 +136,7 @@ def prepare(
         held_out,
         graphs,
         starts,
-        shuffle_rows(engine, rows),
+        shuffle,
         voters,
         np.array(twins),
         recalls,

@@ -13,7 +13,6 @@ import numpy as np
 from starfold_gpu.engines.language import (
     DIMS,
     F32,
-    I32,
     LANES,
     Array,
     Lanes,
@@ -22,7 +21,6 @@ from starfold_gpu.engines.language import (
     f32,
     fma,
     gather_rows,
-    i64,
     kernel,
     load,
     local,
@@ -31,7 +29,6 @@ from starfold_gpu.engines.language import (
     store_rows,
 )
 from starfold_gpu.fitting.primitives.algebra import split
-from starfold_gpu.fitting.primitives.arithmetic import uniform
 from starfold_gpu.fitting.umap.forces import (
     ATTRACTION,
     GAIN,
@@ -40,24 +37,12 @@ from starfold_gpu.fitting.umap.forces import (
     SOFTENING,
     find_strengths,
 )
-from starfold_gpu.fitting.umap.sampling import (
-    CYCLE,
-    NEGATIVES,
-    SHIFT_STREAM,
-    STRIP,
-    UPDATES,
-    SampledEdges,
-)
+from starfold_gpu.fitting.umap.sampling import CYCLE, NEGATIVES, STRIP, UPDATES, SampledEdges
+from starfold_gpu.fitting.umap.schedule import Schedule
 
 FORCES = 1 + NEGATIVES  # in an update
 MAX_WEIGHT = np.float32(2)
 CACHED_VALUES = 2**19  # a larger layout is prefetched, as it no longer stays in a CPU's cache
-
-
-class Schedule(NamedTuple):
-    curves: Annotated[F32, "fit force term"]
-    shifts: Annotated[I32, "fit epoch update"]
-    rows: int
 
 
 class State(NamedTuple):
@@ -65,23 +50,14 @@ class State(NamedTuple):
 
     Attractions gather whole rows from `by_position`. Repulsions read runs of positions from
     `by_axis`, which has each position's `half_norm` after the last axis.
+
+    With momentum both hold where the rows are headed. If the repulsions read where they were, a
+    moving group would be driven on by its own trail.
     """
 
     by_position: Annotated[F32, "fit parity position padded_axis"]
     by_axis: Annotated[F32, "fit parity axis_or_norm position"]
-
-
-@kernel()
-def draw_shifts(fit: int, epoch: int, sampled: SampledEdges, schedule: Schedule) -> None:
-    """Negative sampling: at an update, position p is repelled by p + shift + j, j < NEGATIVES.
-
-    shift = 1 + (base + update * NEGATIVES) mod (rows - NEGATIVES), with one random base for the
-    epoch. So its negative samples are consecutive, which keeps them in cache, and never p itself.
-    """
-    others = max(schedule.rows - NEGATIVES, 1)
-    base = i64(uniform(sampled.seeds[fit], SHIFT_STREAM, epoch) * others)
-    for update in range(UPDATES):
-        schedule.shifts[fit, epoch, update] = 1 + (base + update * NEGATIVES) % others
+    reached: Annotated[F32, "fit axis position"]  # by the last epoch's updates, before its momentum
 
 
 @device_function
@@ -139,6 +115,14 @@ def _apply_gradient(
 
 
 @device_function
+def _look_ahead(own: Array, reached: Array, first: int, momentum: float) -> None:
+    for axis in range(DIMS):
+        velocity = own[axis] - load(reached[axis], first)
+        store(reached[axis], first, own[axis])
+        own[axis] = fma(velocity, momentum, own[axis])
+
+
+@device_function
 def _prefetch_neighbours(by_position: Array, neighbours: Array, place: int) -> None:
     for update in range(UPDATES):
         for lane in range(LANES):
@@ -155,19 +139,23 @@ def run_epoch(
 
         y += rate * (sum over negative samples z of 2b (y - z) / (t + a t^(1 + b))
                      - 4b (y - neighbour) / (s + s^(1 - b) / a))
-        rate = min(degree / UPDATES, MAX_WEIGHT) * (1 - step / epochs)
+        rate = min(degree / UPDATES, MAX_WEIGHT) * rates[step]
+
+    Then y += momenta[step] * (y - the y that the last epoch's updates reached).
     """
     parity, curve, zero = step & 1, schedule.curves[fit], each_lane(f32(0))
     # UMAP samples a row's edges `degree` times an epoch; here its updates carry that weight.
     weight = min(load(sampled.degrees[fit], first) / f32(UPDATES), MAX_WEIGHT)
-    rate = weight * (f32(1) - f32(step) / f32(schedule.shifts.shape[1]))
+    rate = weight * schedule.rates[step]
     gains, squared, strengths = local(2, zero), local(FORCES, zero), local(FORCES, zero)
     gains[ATTRACTION] = rate * curve[ATTRACTION, GAIN]
     gains[REPULSION] = rate * curve[REPULSION, GAIN]
     by_position, by_axis = state.by_position[fit, parity], state.by_axis[fit, parity]
     own, neighbour = local(DIMS, zero), local(DIMS, zero)
     _load_point(own, by_axis, first)
+    # With no window, a position past the last row computes the very numbers of the one it repeats.
     original = first if first < schedule.rows else first % schedule.rows
+    anchor = first & (schedule.window - 1) if schedule.window > 0 else original
     neighbours = sampled.neighbours[fit, step % CYCLE]
     strip, place = split(first, STRIP)
     if schedule.rows * DIMS > CACHED_VALUES:
@@ -175,11 +163,13 @@ def run_epoch(
         _prefetch_neighbours(by_position, neighbours[next_strip], place)
     for update in range(UPDATES):
         gather_rows(neighbour, by_position, neighbours[strip, update], place)
-        position = original + schedule.shifts[fit, step, update]
+        position = anchor + schedule.shifts[fit, step, update]
         position = position if position < schedule.rows else position - schedule.rows
         _squared_distances(squared, own, neighbour, by_axis, position)
         find_strengths(strengths, squared, gains, curve)
         _apply_gradient(own, strengths, neighbour, by_axis, position)
+    if schedule.momenta[step] > f32(0):
+        _look_ahead(own, state.reached[fit], first, schedule.momenta[step])
     store_rows(state.by_position[fit, 1 - parity], first, own)
     for axis in range(DIMS):
         store(state.by_axis[fit, 1 - parity, axis], first, own[axis])

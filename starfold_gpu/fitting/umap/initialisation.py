@@ -16,6 +16,7 @@ from starfold_gpu.engines.language import (
     f32,
     kernel,
     load,
+    prefetch,
     round_up,
     store,
 )
@@ -31,6 +32,7 @@ from starfold_gpu.fitting.primitives.principal_axes import (
 START_K = 15
 SMOOTHING_ROUNDS = 6
 STEPS_PER_ROUND = 10  # even, so that a round ends in the buffer it began in
+CACHED_ROWS, PREFETCH_AHEAD = 2**15, 16  # more rows than the first are prefetched, so many ahead
 
 
 def start_width(components: int) -> int:
@@ -38,21 +40,33 @@ def start_width(components: int) -> int:
 
 
 @kernel()
-def list_neighbourhoods(
+def place_rows(
     subset: int,
     place: int,
-    graphs: Graphs,
     order: Annotated[I32, "subset padded_place"],
-    neighbourhoods: Annotated[I32, "subset row member"],
+    by_row: Annotated[F32, "subset row axis"],
+    by_place: Annotated[F32, "subset row axis"],
+    places: Annotated[I32, "subset row"],
 ) -> None:
-    """neighbourhoods[place] = (row, its nearest rows), with the rows in the k-d tree's order.
-
-    Consecutive neighbourhoods then overlap, so most of their rows are in cache.
-    """
+    """by_place[place] = by_row[order[place]], and `places` is the inverse of `order`."""
     row = order[subset, place]
-    neighbourhoods[subset, place, 0] = row
-    for rank in range(neighbourhoods.shape[2] - 1):
-        neighbourhoods[subset, place, 1 + rank] = key_row(graphs.outgoing[subset, row, rank])
+    places[subset, row] = place
+    for axis in range(by_row.shape[2]):
+        by_place[subset, place, axis] = by_row[subset, row, axis]
+
+
+@kernel()
+def list_neighbours_by_place(
+    subset: int,
+    row: int,
+    graphs: Graphs,
+    places: Annotated[I32, "subset row"],
+    neighbours: Annotated[I32, "subset row member"],
+) -> None:
+    """neighbours[a row's place] = the places of its nearest rows."""
+    own = neighbours[subset, places[subset, row]]
+    for rank in range(own.shape[0]):
+        own[rank] = places[subset, key_row(graphs.outgoing[subset, row, rank])]
 
 
 @kernel(lanes=WIDTH)
@@ -60,7 +74,7 @@ def smooth(
     step: int,
     subset: int,
     item: int,
-    neighbourhoods: Annotated[I32, "subset row member"],
+    neighbours: Annotated[I32, "subset row member"],
     even: Annotated[F32, "subset row axis"],
     odd: Annotated[F32, "subset row axis"],
 ) -> None:
@@ -69,11 +83,15 @@ def smooth(
     if step & 1:
         before, after = after, before
     place, axis = split(item, even.shape[2])
-    neighbourhood, k = neighbourhoods[subset, place], neighbourhoods.shape[2] - 1
-    total = load(before[neighbourhood[0]], axis) * f32(k)
-    for member in range(1, 1 + k):
-        total += load(before[neighbourhood[member]], axis)
-    store(after[neighbourhood[0]], axis, total / f32(2 * k))
+    nearest, k = neighbours[subset, place], neighbours.shape[2]
+    coming = neighbours[subset, min(place + PREFETCH_AHEAD, neighbours.shape[1] - 1)]
+    if before.shape[0] > CACHED_ROWS:
+        for rank in range(k):
+            prefetch(before, coming[rank])
+    total = load(before[place], axis) * f32(k)
+    for rank in range(k):
+        total += load(before[nearest[rank]], axis)
+    store(after[place], axis, total / f32(2 * k))
 
 
 @kernel()
@@ -81,11 +99,12 @@ def copy_axes(
     subset: int,
     row: int,
     axes: Annotated[F32, "subset row axis"],
+    places: Annotated[I32, "subset row"],
     starts: Annotated[F32, "subset row component"],
 ) -> None:
-    """starts[row, c] = axes[row, c + 1], which drops the constant axis."""
+    """starts[row, c] = axes[places[row], c + 1], which drops the constant axis."""
     for component in range(starts.shape[2]):
-        starts[subset, row, component] = axes[subset, row, component + 1]
+        starts[subset, row, component] = axes[subset, places[subset, row], component + 1]
 
 
 def principal_axes(engine: Engine, scaled: Any, width: int) -> Any:
@@ -95,19 +114,20 @@ def principal_axes(engine: Engine, scaled: Any, width: int) -> Any:
 
 
 def find_starts(engine: Engine, scaled: Any, graphs: Graphs, order: Any, starts: Any) -> None:
-    """Fill `starts` (subset, row, component) with centred axes of unit variance."""
+    """Fill `starts` (subset, row, component) with centred axes of unit variance.
+
+    The rows are smoothed in `order` (subset, place), so that a row's neighbours are in cache.
+    """
     count, rows, components = starts.shape
-    width = start_width(components)
-    axes = principal_axes(engine, scaled, width)
-    engine.launch(add_noise, (count, rows), axes, 1)
-    axes, spare = orthonormalise(engine, axes), engine.empty(axes.shape, np.float32)
-    neighbourhoods = engine.empty(
-        (count, rows, 1 + min(START_K, graphs.outgoing.shape[2])), np.int32
-    )
-    engine.launch(list_neighbourhoods, (count, rows), graphs, order, neighbourhoods)
+    grid, width = (count, rows), start_width(components)
+    spare = principal_axes(engine, scaled, width)
+    engine.launch(add_noise, grid, spare, 1)
+    axes, places = engine.empty(spare.shape, np.float32), engine.empty(grid, np.int32)
+    engine.launch(place_rows, grid, order, spare, axes, places)
+    axes = orthonormalise(engine, axes)
+    neighbours = engine.empty((*grid, min(START_K, graphs.outgoing.shape[2])), np.int32)
+    engine.launch(list_neighbours_by_place, grid, graphs, places, neighbours)
     for _ in range(SMOOTHING_ROUNDS):
-        engine.launch(
-            smooth, (count, rows * width), neighbourhoods, axes, spare, steps=STEPS_PER_ROUND
-        )
+        engine.launch(smooth, (count, rows * width), neighbours, axes, spare, steps=STEPS_PER_ROUND)
         axes = orthonormalise(engine, axes)
-    engine.launch(copy_axes, (count, rows), axes, starts)
+    engine.launch(copy_axes, grid, axes, places, starts)

@@ -13,8 +13,8 @@ from starfold_gpu.engines.language import F32, I32, I64, f32, kernel, row_width,
 from starfold_gpu.fitting.neighbours.graph import Graphs, first_twin
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.primitives.arithmetic import key_value, uniform
-from starfold_gpu.fitting.umap.epochs import Schedule, State, draw_shifts, half_norm, run_epoch
-from starfold_gpu.fitting.umap.forces import UNIT, curve_terms
+from starfold_gpu.fitting.umap.epochs import State, half_norm, run_epoch
+from starfold_gpu.fitting.umap.forces import UNIT
 from starfold_gpu.fitting.umap.fuzzy import Memberships
 from starfold_gpu.fitting.umap.sampling import (
     CYCLE,
@@ -24,24 +24,25 @@ from starfold_gpu.fitting.umap.sampling import (
     UPDATES,
     SampledEdges,
     Shuffle,
-    count_positions,
     sample_edges,
 )
+from starfold_gpu.fitting.umap.schedule import SMALL_TABLE, Plan, make_schedule, plan_for
+from starfold_gpu.fitting.umap.shuffling import count_positions
 
 START_SPREAD = np.float32(2.9)  # the deviation of UMAP's start, uniform on [0, 10]
 START_EDGE = np.float32(10)
-# Above these rows the start grows to keep its density: a large layout has too few epochs to
-# expand, and its groups would lie on each other.
-WIDEN_FROM_ROWS, WIDEST_START = 10_000, np.float32(5)
+# Above a small table's rows the start grows to keep its density. Large groups whose tails touch
+# then begin, and stay, apart. A wider one would lose the digits of the repulsions' dot products.
+WIDEST_START = np.float32(5)
 JITTER = 2e-3
 
 
 def count_epochs(rows: int) -> int:
-    return 500 if rows <= 10_000 else 200
+    return plan_for(rows).epochs
 
 
 def layout_bytes(rows: int, components: int) -> int:
-    per_position = SAMPLES + 2 * (components + 1) + 2 * row_width(components)
+    per_position = SAMPLES + 3 * components + 2 + 2 * row_width(components)
     return 4 * (count_positions(rows) * per_position + UPDATES * count_epochs(rows))
 
 
@@ -59,10 +60,10 @@ def initialise_layout(
     """The layout before epoch 0, in shuffled order and in lengths of 1 / `UNIT`.
 
     y = widening * clip(START_SPREAD * start, -START_EDGE, START_EDGE) + uniform jitter, where
-    widening = clip(sqrt(rows / WIDEN_FROM_ROWS), 1, WIDEST_START).
+    widening = clip(sqrt(rows / SMALL_TABLE), 1, WIDEST_START).
     """
-    row, crowding = shuffle.row_at[position], f32(starts.shape[1]) / f32(WIDEN_FROM_ROWS)
-    widening = min(sqrt(max(crowding, f32(1))), WIDEST_START)
+    row = shuffle.row_at[sources[fit], position]
+    widening = min(sqrt(max(f32(starts.shape[1]) / f32(SMALL_TABLE), f32(1))), WIDEST_START)
     axes, point = state.by_axis.shape[2] - 1, state.by_position[fit, 0, position]
     for axis in range(axes):
         value = f32(0)
@@ -73,6 +74,7 @@ def initialise_layout(
             value += f32(JITTER * (uniform(seeds[fit], JITTER_STREAM + axis, row) - 0.5))
         point[axis] = value * UNIT
         state.by_axis[fit, 0, axis, position] = point[axis]
+        state.reached[fit, axis, position] = point[axis]
     store(state.by_axis[fit, 0, axes], position, half_norm(point, axes))
 
 
@@ -91,7 +93,7 @@ def unshuffle_layout(
     # A row that lists only its own repeats is tied to nothing else, so it joins the first of them.
     only_repeats = key_value(memberships.last_key[fit, row]) == f32(0)
     leader = first_twin(graphs, memberships.source[fit], row) if only_repeats else row
-    position = shuffle.position_of[leader]
+    position = shuffle.position_of[memberships.source[fit], leader]
     for axis in range(layouts.shape[2]):
         layouts[fit, row, axis] = state.by_position[fit, parity, position, axis] / UNIT
 
@@ -104,10 +106,11 @@ def lay_out(
     memberships: Memberships,
     settings: Sequence[Params],
     seeds: Sequence[int],
+    plan: Plan | None = None,
 ) -> Any:
     """Float32 layouts of shape (fit, row, axis), as wide as the widest setting."""
     count, rows = len(settings), starts.shape[1]
-    positions, epochs = count_positions(rows), count_epochs(rows)
+    positions, plan = count_positions(rows), plan or plan_for(rows)
     components = [setting.n_components for setting in settings]
     dims = max(components)
     sampled = SampledEdges(
@@ -115,23 +118,19 @@ def lay_out(
         neighbours=engine.empty((count, CYCLE, positions // STRIP, UPDATES, STRIP), np.int32),
         degrees=engine.empty((count, positions), np.float32),
     )
-    schedule = Schedule(
-        curves=engine.upload([curve_terms(setting.min_dist) for setting in settings], np.float32),
-        shifts=engine.empty((count, epochs, UPDATES), np.int32),
-        rows=rows,
-    )
+    schedule = make_schedule(engine, plan, rows, [own.min_dist for own in settings], sampled)
     state = State(
         by_position=engine.empty((count, 2, positions, row_width(dims)), np.float32),
         by_axis=engine.empty((count, 2, dims + 1, positions), np.float32),
+        reached=engine.empty((count, dims, positions), np.float32),
     )
     grid, widths = (count, positions), engine.upload(components, np.int32)
     engine.launch(sample_edges, grid, graphs, memberships, shuffle, sampled)
-    engine.launch(draw_shifts, (count, epochs), sampled, schedule)
     engine.launch(
         initialise_layout, grid, starts, memberships.source, widths, sampled.seeds, shuffle, state
     )
-    engine.launch(run_epoch, grid, sampled, schedule, state, steps=epochs, dims=dims)
+    engine.launch(run_epoch, grid, sampled, schedule, state, steps=plan.epochs, dims=dims)
     layouts = engine.empty((count, rows, dims), np.float32)
-    ending = shuffle, state, epochs & 1, layouts
+    ending = shuffle, state, plan.epochs & 1, layouts
     engine.launch(unshuffle_layout, (count, rows), graphs, memberships, *ending)
     return layouts

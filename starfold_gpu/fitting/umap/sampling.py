@@ -1,16 +1,9 @@
-"""The shuffled order of a layout's rows, and the edges that each samples to be attracted along.
+"""The edges that each row of a layout samples, to be attracted along."""
 
-A row's *position* is its shuffled index. A fixed offset from it then gives a random row, while
-neighbouring lanes or threads read neighbouring memory. Positions past the last row repeat the
-first rows, and compute the very same numbers, so that those reads need not wrap round.
-"""
-
-import functools
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import (
     F32,
     I32,
@@ -27,7 +20,6 @@ from starfold_gpu.engines.language import (
     in_lane,
     kernel,
     local,
-    round_up,
     where,
 )
 from starfold_gpu.fitting.neighbours.graph import Graphs, edge_count, edges_from
@@ -49,28 +41,19 @@ EDGE_STREAM, SHIFT_STREAM, JITTER_STREAM = 0, 1, 2  # of a fit's random numbers
 
 
 class Shuffle(NamedTuple):
-    row_at: Annotated[I32, "position"]
-    position_of: Annotated[I32, "row"]
+    """A row's *position* is where a layout stores it. `shuffling.py` chooses it."""
+
+    row_at: Annotated[I32, "subset position"]
+    position_of: Annotated[I32, "subset row"]
+
+    def part(self, span: slice) -> "Shuffle":
+        return Shuffle(*(array[span] for array in self))
 
 
 class SampledEdges(NamedTuple):
     seeds: Annotated[I64, "fit"]
     neighbours: Annotated[I32, "fit phase strip update lane"]  # their positions
     degrees: Annotated[F32, "fit position"]  # the sum of a row's fuzzy weights
-
-
-def count_positions(rows: int) -> int:
-    return round_up(rows + STRIP + NEGATIVES, STRIP)
-
-
-@functools.lru_cache(maxsize=2)
-def _permutation(rows: int) -> tuple[np.ndarray, np.ndarray]:
-    shuffled = np.random.default_rng(0).permutation(rows).astype(np.int32)
-    return np.resize(shuffled, count_positions(rows)), np.argsort(shuffled).astype(np.int32)
-
-
-def shuffle_rows(engine: Engine, rows: int) -> Shuffle:
-    return Shuffle(*(engine.upload(part, np.int32) for part in _permutation(rows)))
 
 
 @device_function
@@ -130,8 +113,10 @@ def sample_edges(
     update (i * SAMPLE_STRIDE + rotation) mod SAMPLES of the cycle of epochs. The lanes hold the
     edges of one row at a time.
     """
+    subset = memberships.source[fit]
+    row_at, position_of = shuffle.row_at[subset], shuffle.position_of[subset]
     for position in range(first, first + LANES):
-        row, run_starts = i64(shuffle.row_at[position]), local(RUN_STARTS, NO_START)
+        row, run_starts = i64(row_at[position]), local(RUN_STARTS, NO_START)
         draw = uniform(sampled.seeds[fit], EDGE_STREAM, row) * SAMPLES
         rotation = i64(draw)
         degree = _systematic_sample(run_starts, draw - rotation, fit, row, graphs, memberships)
@@ -141,4 +126,4 @@ def sample_edges(
         for sample in range(SAMPLES):
             drawn = where(run_starts[sample] == NO_START, drawn, run_starts[sample])
             phase, update = split((sample * SAMPLE_STRIDE + rotation) & (SAMPLES - 1), UPDATES)
-            sampled.neighbours[fit, phase, strip, update, place] = shuffle.position_of[drawn]
+            sampled.neighbours[fit, phase, strip, update, place] = position_of[drawn]

@@ -1,0 +1,81 @@
+"""What changes from epoch to epoch: the learning rate, the momentum and the negative samples.
+
+In an epoch a row moves towards where its neighbours were, so they hold it back, and a group as a
+whole creeps. UMAP's 500 epochs are enough for the groups of a small table to part. The 200 of a
+large one are not: its many groups would stay where they started, on top of each other. Nesterov's
+momentum adds up the slow, steady motion of a group, and smaller steps keep its rows together.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.language import F32, I32, i64, kernel
+from starfold_gpu.fitting.primitives.arithmetic import uniform
+from starfold_gpu.fitting.umap.forces import curve_terms
+from starfold_gpu.fitting.umap.sampling import NEGATIVES, SHIFT_STREAM, UPDATES, SampledEdges
+from starfold_gpu.fitting.umap.shuffling import count_blocks
+
+SMALL_TABLE = 10_000  # rows, as in UMAP
+RATE_WITH_MOMENTUM = np.float32(0.1)  # at the first epoch, where it is 1 without
+FRICTION = 4  # momentum = left / (left + FRICTION), so a push lasts a quarter of the epochs left
+WINDOW = 2048  # a power of two: the positions that give an update's negative samples, if in blocks
+
+
+class Plan(NamedTuple):
+    """How a table of some size is laid out."""
+
+    epochs: int
+    has_momentum: bool
+    window: int  # 0 for a table of one block
+
+
+class Schedule(NamedTuple):
+    curves: Annotated[F32, "fit force term"]
+    rates: Annotated[F32, "epoch"]
+    momenta: Annotated[F32, "epoch"]
+    shifts: Annotated[I32, "fit epoch update"]
+    rows: int
+    window: int
+
+
+def plan_for(rows: int) -> Plan:
+    is_large = rows > SMALL_TABLE
+    return Plan(200 if is_large else 500, is_large, WINDOW if count_blocks(rows) > 1 else 0)
+
+
+@kernel()
+def draw_shifts(fit: int, epoch: int, sampled: SampledEdges, schedule: Schedule) -> None:
+    """Negative sampling: at an update, position p is repelled by p + shift + j, j < NEGATIVES.
+
+    shift = 1 + (base + update * NEGATIVES) mod (rows - NEGATIVES), with one random base for the
+    epoch. So its negative samples are consecutive, which keeps them in cache, and never p itself.
+
+    Among blocks, consecutive positions are no fair sample. There the shifts are spaced evenly over
+    the table, and p is taken modulo the window, so that all rows share a few runs of positions.
+    """
+    others = max(schedule.rows - schedule.window - NEGATIVES, 1)
+    spacing = others // UPDATES if schedule.window > 0 else i64(NEGATIVES)
+    base = i64(uniform(sampled.seeds[fit], SHIFT_STREAM, epoch) * others)
+    for update in range(UPDATES):
+        schedule.shifts[fit, epoch, update] = 1 + (base + update * spacing) % others
+
+
+def make_schedule(
+    engine: Engine, plan: Plan, rows: int, min_dists: Sequence[float], sampled: SampledEdges
+) -> Schedule:
+    """The rate falls evenly to 0. The momentum falls too, so that the rows come to rest."""
+    done = np.arange(plan.epochs, dtype=np.float32)
+    rates, left = 1 - done / np.float32(plan.epochs), done[::-1]
+    schedule = Schedule(
+        curves=engine.upload([curve_terms(own) for own in min_dists], np.float32),
+        rates=engine.upload(rates * RATE_WITH_MOMENTUM if plan.has_momentum else rates, np.float32),
+        momenta=engine.upload(left / (left + FRICTION) * plan.has_momentum, np.float32),
+        shifts=engine.empty((len(min_dists), plan.epochs, UPDATES), np.int32),
+        rows=rows,
+        window=plan.window,
+    )
+    engine.launch(draw_shifts, (len(min_dists), plan.epochs), sampled, schedule)
+    return schedule
