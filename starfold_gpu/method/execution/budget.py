@@ -17,7 +17,7 @@ from starfold_gpu.method.config import Config
 EPOCH_SECONDS, ROW_SECONDS = 9e-8, 1.5e-5
 # Of the consensus of a copy, in the test of the groups. Fewer layouts agree more by chance, so the
 # test errs on the safe side.
-COPY_SETTINGS, COPY_SUBSETS = 2, 2
+COPY_SETTINGS, COPY_SUBSETS = 3, 2
 FINALISTS = 4  # layouts that try to reproduce the groups on every subset, after all did on one
 # The search for clumps, with all its copies: seconds per value, and the most columns that it takes.
 CLUMP_SECONDS, CLUMP_COLUMNS = 1.3e-4, 12
