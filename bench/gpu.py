@@ -19,7 +19,7 @@ from starfold_gpu.devices import self_test, stage_checks
 from starfold_gpu.engines import cuda, diagnosis
 from starfold_gpu.engines.cpu import CpuEngine
 
-MILLION_ROWS_SECONDS = 400  # the upper end of an estimate for an H100, from simulated counts
+MILLION_ROWS_SECONDS = 400  # generous: `bench.warps` leaves out the host, and assumes packets
 
 
 class Log:
@@ -46,7 +46,12 @@ def _equal(difference: str | None) -> str:
 
 def _check_stage(name: str) -> str:
     with CpuEngine(2) as cpu, cuda.CupyEngine(2) as gpu:
-        return _equal(first_difference(*(stage_checks.outputs(name, e) for e in (cpu, gpu)), name))
+        expected, on_gpu = stage_checks.outputs(name, cpu), partial(stage_checks.outputs, name, gpu)
+        alone = first_difference(expected, _with_lanes_alone(on_gpu), name)
+        in_packets = first_difference(expected, on_gpu(), name)
+    if alone == in_packets:
+        return _equal(alone)
+    return f"FAILED: in packets, {_equal(in_packets)}; one lane to a thread, {_equal(alone)}"
 
 
 def _check_run(x, config) -> str:
@@ -118,7 +123,7 @@ def run(log: Log, tiny: bool) -> None:
 
     if not problems["cupy"]:
         for name in stage_checks.CHECKS:
-            add_both(f"check {name}", partial(_check_stage, name))
+            log.add(f"check {name}", partial(_check_stage, name))
         add_both("check a whole run", partial(_check_run, next(iter(tables.values())), config))
         for name, x in tables.items():
             add_both(f"run {name} on cupy", partial(_time_run, x, config, "cupy", 1 if tiny else 2))
@@ -143,7 +148,9 @@ def main(argv: list[str] | None = None) -> int:
         "--minutes", type=float, default=15, help="start nothing that would pass this"
     )
     parser.add_argument("--output", type=Path, default=RESULTS, help="the folder for gpu.json")
-    parser.add_argument("--emulate", action="store_true", help="tiny, on the warp simulator")
+    parser.add_argument(
+        "--emulate", action="store_true", help="tiny, on a stand-in that runs the CPU's code"
+    )
     options = parser.parse_args(argv)
     log = Log(options.output, options.minutes)
     if options.emulate:
@@ -152,7 +159,7 @@ def main(argv: list[str] | None = None) -> int:
         log.add("device", lambda: "emulated on the host: no time here is a GPU's")
     # The self-test stops at its first failure. This makes the same checks, and carries on.
     trusted = mock.patch.object(self_test, "find_problem", return_value=None)
-    with emulated_gpu() if options.emulate else nullcontext(), trusted:
+    with emulated_gpu(fast=True) if options.emulate else nullcontext(), trusted:
         run(log, tiny=options.emulate)
     return int(any(str(outcome).startswith("FAILED") for outcome in log.entries.values()))
 

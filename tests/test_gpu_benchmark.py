@@ -3,7 +3,9 @@
 import json
 
 from bench import gpu
+from starfold_gpu.devices import stage_checks
 from starfold_gpu.engines import diagnosis
+from tests.helpers import emulated_gpu
 
 
 def test_it_fails_if_cupy_is_broken(tmp_path, monkeypatch):
@@ -12,6 +14,16 @@ def test_it_fails_if_cupy_is_broken(tmp_path, monkeypatch):
     assert gpu.main(["--minutes", "0.2", "--output", str(tmp_path)]) == 1
     results = json.loads((tmp_path / "gpu.json").read_text())["results"]
     assert results["engine cupy"].startswith("FAILED: CuPy cannot be imported")
+
+
+def test_it_says_which_mapping_differs(monkeypatch):
+    def faulty(engine):
+        return [engine.upload([getattr(engine, "packets", False)], "i4")]
+
+    monkeypatch.setitem(stage_checks.CHECKS, "faulty", faulty)
+    with emulated_gpu():
+        packets, alone = gpu._check_stage("faulty").split(";")
+    assert packets.startswith("FAILED") and "differs" in packets and alone.endswith("equal bits")
 
 
 def test_a_million_rows_are_not_started_with_five_minutes_left(tmp_path, monkeypatch):
@@ -23,4 +35,5 @@ def test_a_million_rows_are_not_started_with_five_minutes_left(tmp_path, monkeyp
         assert gpu.main([*options, "--output", str(tmp_path)]) == 0
         results = json.loads((tmp_path / "gpu.json").read_text())["results"]
         assert results["run 1,000,000 x 8 on cupy"].startswith(outcome)
+        assert results["run 1,000,000 x 8 on cupy, one lane to a thread"].startswith(outcome)
         assert results["one fit of 10,000,000 x 8 on cupy"] == "done"

@@ -225,31 +225,37 @@ def collect_nearest(
     while 1 << height < block:
         height += 1
     while passed < trees.leaves:
-        node, level = node_at(trees, home, passed, height), i32(max(height, max_height))
-        first_leaf = (node << height) - trees.leaves
-        in_subtree = roots >> level == i32(first_leaf) >> level
-        axes = low_axes if height <= LOW_HEIGHT else points.shape[1]
-        gap = box_distance_along(trees, entry, node, points, first, axes)
-        wanted = any_lane(in_subtree & (gap <= radius))
-        if wanted and height <= BLOCK_HEIGHT:
-            _block_distances(trees, entry, home ^ passed, points, first, low_axes, gaps)
-            for turn in range(block):
-                leaf, waiting = (
-                    home ^ (passed + turn),
-                    _take_first(gaps) <= where(in_subtree, radius, f32(-1)),
-                )
-                if any_lane(waiting):
-                    waiting = _sieve(trees.points[entry, leaf], points, first, waiting, radius)
-                while any_lane(waiting):
-                    lane = first_lane(waiting)
-                    waiting = waiting & (lane_numbers() != i32(lane))
-                    query = i64(queries.rows[entry, first + lane])
-                    own_row, heap = query if skip_own_row else -1, heaps[entry, query]
-                    left = _offer_leaf(
-                        trees, entry, leaf, points, first + lane, own_row, heap, vacant
-                    )
-                    radius = where(lane_numbers() == i32(lane), left, radius)
-        passed, height = advance(passed, height, wanted and height > BLOCK_HEIGHT)
+        # Searching in a loop of its own lets a warp's two packets do the dear steps together.
+        in_subtree, wanted = roots < i32(0), False
+        while passed < trees.leaves:
+            node, level = node_at(trees, home, passed, height), i32(max(height, max_height))
+            in_subtree = roots >> level == i32((node << height) - trees.leaves) >> level
+            axes = low_axes if height <= LOW_HEIGHT else points.shape[1]
+            gap = box_distance_along(trees, entry, node, points, first, axes)
+            wanted = any_lane(in_subtree & (gap <= radius))
+            if wanted and height <= BLOCK_HEIGHT:
+                break
+            passed, height = advance(passed, height, wanted)
+        if not wanted:
+            break
+        _block_distances(trees, entry, home ^ passed, points, first, low_axes, gaps)
+        turn = 0
+        while turn < block:
+            waiting = in_subtree & (_take_first(gaps) <= radius)
+            while turn + 1 < block and not any_lane(waiting):
+                waiting = in_subtree & (_take_first(gaps) <= radius)
+                turn += 1
+            leaf, turn = home ^ (passed + turn), turn + 1
+            if any_lane(waiting):
+                waiting = _sieve(trees.points[entry, leaf], points, first, waiting, radius)
+            while any_lane(waiting):
+                lane = first_lane(waiting)
+                waiting = waiting & (lane_numbers() != i32(lane))
+                query = i64(queries.rows[entry, first + lane])
+                own_row, heap = query if skip_own_row else -1, heaps[entry, query]
+                left = _offer_leaf(trees, entry, leaf, points, first + lane, own_row, heap, vacant)
+                radius = where(lane_numbers() == i32(lane), left, radius)
+        passed, height = advance(passed, height, False)
 
 
 def _in_packets(engine: Engine, trees: Trees, points: Any) -> Queries:

@@ -20,9 +20,8 @@ from starfold_gpu.fitting.primitives.arithmetic import key_value
 
 
 @device_function
-def _largest_child(heap: Array, first: int) -> tuple[int, int]:
+def _largest_child(heap: Array, first: int, last: int) -> tuple[int, int]:
     """Its place and its key."""
-    last = heap.shape[0] - 1
     if IN_WARP:
         # A warp finds only the least of 32-bit numbers, so this inverts each half of the keys.
         inverse = ~heap[min(first + lane_numbers(), last)]
@@ -39,13 +38,14 @@ def _sift_down(heap: Array, key: int, place: int) -> None:
     parent, children = place, 2
     if IN_WARP:
         children = LANES
-    while children * parent + 1 < heap.shape[0]:
-        child, largest = _largest_child(heap, children * parent + 1)
+    first, last = children * parent + 1, heap.shape[0] - 1
+    while first <= last:
+        child, largest = _largest_child(heap, first, last)
         if largest <= key:
             break
         sync_lanes()
         heap[parent] = largest
-        parent = child
+        parent, first = child, children * child + 1
     sync_lanes()
     heap[parent] = key
 
