@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import starfold_gpu.checks as checks
+from starfold_gpu.engines.host import free_host_bytes
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.clumps.measurements import check_errors
 from starfold_gpu.tables.encoding import ColumnEncoding, Names, position
@@ -17,6 +18,20 @@ from starfold_gpu.tables.placeholders import matches
 
 # By the places of two fitted columns, a correlation for each input row.
 Correlations = dict[tuple[int, int], np.ndarray]
+
+COPIES = 5  # of the matrices that are in memory at once, to check them or to factor them
+
+
+def zero_matrices(rows: int, columns: int) -> np.ndarray:
+    """They grow with the square of the columns, so a table that fits in memory is no guarantee."""
+    if (needed := COPIES * 8 * rows * columns**2) > (free := free_host_bytes()):
+        raise MemoryError(
+            "the errors are correlated, as given or because expressions share a column, so each "
+            f"of {rows:,} rows has a covariance of {columns:,} x {columns:,}. That needs about "
+            f"{needed / 2**20:,.0f} MiB of memory, and {free / 2**20:,.0f} MiB are free. Fit fewer "
+            "rows or columns, or give each fitted column an independent error of its own."
+        )
+    return np.zeros((rows, columns, columns))
 
 
 def holds_matrices(data: Any) -> bool:
@@ -83,7 +98,8 @@ def read_correlations(
 
 
 def with_correlations(deviations: np.ndarray, correlations: Correlations) -> np.ndarray:
-    matrices = np.tile(np.eye(deviations.shape[1]), (len(deviations), 1, 1))
+    matrices = zero_matrices(*deviations.shape)
+    np.einsum("rii->ri", matrices)[:] = 1
     for (first, second), values in correlations.items():
         matrices[:, first, second] = matrices[:, second, first] = values
     with np.errstate(over="ignore", invalid="ignore"):  # `check_covariances` refuses the outcome

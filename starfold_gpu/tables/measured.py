@@ -61,7 +61,8 @@ class NamedErrors:
         if self.deviations is None:
             return None
         errors = checked_errors(self.deviations, self.pairs, kept, self.names, "the error")
-        return (errors if self.propagated is None else self.propagated)[kept]
+        errors = errors if self.propagated is None else self.propagated
+        return errors if kept.all() else errors[kept]
 
 
 def error_sources(errors: Any, correlations: Any) -> list[Any]:

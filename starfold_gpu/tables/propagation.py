@@ -10,6 +10,7 @@ import numpy as np
 from starfold_gpu.errors import InputError
 from starfold_gpu.tables.arithmetic import Term
 from starfold_gpu.tables.columns import Column
+from starfold_gpu.tables.covariances import zero_matrices
 from starfold_gpu.tables.encoding import position
 from starfold_gpu.tables.selection import Selection, sources_of
 
@@ -109,7 +110,7 @@ def propagate(
         variances[:, i] = np.maximum(cells.pop((i, i), 0.0), 0)
     if not cells:
         return np.sqrt(variances)
-    covariances = np.zeros((*variances.shape, len(parts)))
+    covariances = zero_matrices(*variances.shape)
     np.einsum("rii->ri", covariances)[:] = variances
     for (i, j), values in cells.items():
         covariances[:, i, j] = covariances[:, j, i] = values
