@@ -19,6 +19,7 @@ from starfold_gpu.tables.writing import write_table
 
 BUDGET = replace(SMALL, alpha=0.5, n_null_max=1)
 OWN_SETTING = starfold.Params(min_cluster_size=15)
+FEW_COLUMNS = 12  # of a wide table: for its files, its clumps and its errors
 FORMATS = {"FITS": "fits", "Parquet": "parquet", "CSV": "csv"}
 
 
@@ -78,7 +79,7 @@ class Subject:
             carried_columns=self._read(columns=self.names, carry=self.carry).carried,
         )
         self.new_rows = made_up.table[::-1] + 0.01
-        narrow = Table(self.catalogue[self.names[:12]], meta=small.groups().meta)
+        narrow = Table(self.catalogue[self.names[:FEW_COLUMNS]], meta=small.groups().meta)
         for suffix in FORMATS.values():
             write_table(narrow, folder / f"t.{suffix}")
 
@@ -101,7 +102,7 @@ class Subject:
         return {
             "fit": Call(10**5, lambda: starfold.fit(x, OWN_SETTING)),
             "fit(weights=)": Call(10**5, lambda: starfold.fit(x, OWN_SETTING, weights=weights)),
-            "find_clumps": Call(30_000, lambda: starfold.find_clumps(x)),
+            "find_clumps": Call(30_000, lambda: starfold.find_clumps(x[:, :FEW_COLUMNS])),
             "recover": Call(10**4, lambda: starfold.recover(x)),
             "recover(params=)": Call(10**4, lambda: starfold.recover(x, params=OWN_SETTING)),
             "recover, four trials": Call(30_000, lambda: self.small_run),
@@ -115,7 +116,10 @@ class Subject:
         """The calls that are timed at every size."""
         folder, names = self.folder, self.names
         computed = ["x0 - x1", "log10(1 + abs(x1))", *names[2:]]
-        errors = dict.fromkeys(names, "error")
+        measured = {
+            "columns": computed[:FEW_COLUMNS],
+            "errors": dict.fromkeys(names[:FEW_COLUMNS], "error"),
+        }
         return {
             **{
                 f"read {kind}": lambda to=to: starfold.read_table(folder / f"t.{to}", names[:5])
@@ -124,7 +128,7 @@ class Subject:
             "take columns": lambda: self._read(columns=names),
             "take carried columns": lambda: self._read(columns=names, carry=self.carry),
             "take expressions": lambda: self._read(columns=computed),
-            "take expressions, errors": lambda: self._read(columns=computed, errors=errors),
+            "take expressions, errors": lambda: self._read(**measured),
             "generate_null": lambda: starfold.generate_null(self.x, "gaussian_copula", 0),
             "predict": lambda: starfold.predict(self.result, self.new_rows),
             "at_level": lambda: self.result.at_level(self._result.n_groups // 2),

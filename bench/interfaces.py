@@ -80,7 +80,7 @@ def _launch(*arguments, **environment) -> dict[str, float]:
         return np.array([time.perf_counter(), usage.ru_utime + usage.ru_stime])
 
     began, command = clocks(), [sys.executable, *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | environment)
     return dict(zip(("Seconds", "CPU seconds"), (clocks() - began).tolist(), strict=True))
 
 
@@ -90,13 +90,14 @@ def commands():
         folder = Path(name)
         catalogue(awkward(Shape(700, 6, 4))).write(table := folder / "t.fits")
         fitted = [table, "--columns", "x0,x1,x2,x3,x4,x5", "--carry", "field,age"]
-        _launch("-m", "starfold_gpu", "run", *fitted, "-o", folder / "first")
+        (config := folder / "c.toml").write_text("alpha = 0.5")  # so that one copy can calibrate
+        _launch("-m", "starfold_gpu", "run", *fitted, "--config", config, "-o", folder / "first")
         lines = {
             "--help": [],
             "columns": [table],
             "clumps": [*fitted, "-o", folder / "clumps"],
             "run": [*fitted, "-o", folder / "run"],
-            "calibrate": [folder / "run", "--copies", 1],
+            "calibrate": [folder / "first", "--copies", 1],
             "predict": [folder / "run", table],
             "report": [folder / "run"],
             "doctor": [],
