@@ -26,6 +26,8 @@ from .method.validation.confirmation import Confirmation as Confirmation
 from .method.validation.evaluation import Evaluation as Evaluation
 from .method.validation.prediction import Prediction as Prediction
 from .method.validation.truth import LabelComparison as LabelComparison
+from .mocks.cluster import mock_cluster_field as mock_cluster_field
+from .mocks.populations import mock_populations as mock_populations
 from .report.page import write_report as write_report
 from .results.clumps.result import ClumpResult as ClumpResult
 from .results.result import Result as Result

@@ -1,0 +1,1 @@
+"""Mock catalogues with known answers, to learn and to try things on."""
