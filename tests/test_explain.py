@@ -122,6 +122,21 @@ def test_an_angle_is_named_by_its_place_and_a_random_set_by_nothing(field):
     assert phrase(effects_of(columns, (noise > 2) - 1, periodic={"b": 360}), 0) == NOTHING
 
 
+@pytest.mark.parametrize(("offset", "direction"), [(0.1, "tight"), (-4, "low"), (4, "high")])
+def test_a_carried_patch_across_ra_0_reads_as_it_would_elsewhere(offset, direction):
+    generator, labels = np.random.default_rng(0), np.repeat([0, -1], [100, 900])
+    x, y = generator.normal(size=(2, 1000))
+    ra = np.where(labels, generator.uniform(-4, 4, 1000), generator.normal(offset, 0.1, 1000))
+    across, elsewhere = (
+        effects_of({"x": x, "y": y, "ra": (ra + centre) % 360}, labels, carry=["ra"])
+        for centre in (0, 100)
+    )
+    assert across.direction[0, 2] == direction
+    for name in ("effect_size", "shift", "spread", "spread_outside"):
+        assert getattr(across, name) == pytest.approx(getattr(elsewhere, name))
+    assert across.median[0, 2] == pytest.approx(np.median(ra[:100]) % 360)
+
+
 @pytest.mark.parametrize(
     ("carried", "follows"),
     [

@@ -56,6 +56,21 @@ def test_a_given_setting_with_no_copies_claims_neither_a_search_nor_copies(resul
     assert "Optuna" in methods(result)
 
 
+def test_a_given_setting_is_no_winner_and_has_no_fresh_gap(result):
+    run = starfold.recover(result.table, params=starfold.Params(), config=quick(n_confirm=0))
+    legend = plots.trials_against_copies(run, Figure().subplots()).get_legend()
+    assert legend.get_texts()[-1].get_text() == "your setting"
+    assert not plots.gaps(run, Figure().subplots()).get_legend()
+    assert "fresh" not in starfold.summary(run).lower()
+
+
+def test_one_group_is_not_judged_by_the_clusters_that_it_rejected():
+    table = np.random.default_rng(0).normal(size=(120, 2))
+    run = starfold.recover(table, config=quick(second_look=True))
+    assert run.n_groups == 1 and run.confirmation
+    assert "Coverage" not in starfold.summary(run) and "p-value" not in methods(run)
+
+
 def test_a_figure_shows_the_tables_own_values_and_names(full):
     ax = plots.groups_in_columns(full, Figure().subplots(), HOSTILE[1], 2)
     ax.figure.draw_without_rendering()  # it would raise on $\frac$ as mathematics

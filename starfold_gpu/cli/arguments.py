@@ -263,7 +263,11 @@ def _add_run(command: Any, *, must_save: bool, config: bool = True) -> None:
             metavar="FILE.toml",
             help="fields of Config, and of Space under [space]",
         )
-        add("--scaling", metavar="NAME", help="of the columns: as Config's, such as none")
+        add(
+            "--scaling",
+            metavar="NAME",
+            help="of the columns: auto, standard, robust, peaks or none",
+        )
         add(
             "--weights",
             type=_weights,
@@ -322,12 +326,15 @@ def make_parser() -> argparse.ArgumentParser:
 
     _add_plot(report.add_argument, "a further panel, from the run's fitted and carried columns")
 
-    calibrate = command("calibrate", "add a p-value to a saved run", on_a_run=True)
+    calibrate = command(
+        "calibrate", "test a saved run against copies, at full effort", on_a_run=True
+    )
     calibrate.add_argument(
         "--families",
         type=_names,
         metavar="a,b",
-        help="gaussian_copula (the default), unimodal_copula, independent_marginals",
+        help="of unimodal_copula (the default for a consensus), gaussian_copula (for one fit) and "
+        "independent_marginals",
     )
     calibrate.add_argument(
         "--copies", type=int, metavar="N", help="at most, of each family; 19 by default"

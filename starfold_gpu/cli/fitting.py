@@ -60,6 +60,8 @@ def _result_data(result: Result | ClumpResult) -> dict[str, Any]:
         "truth": _truth_data(result.truth),
         "count_interval": result.worlds.count_interval,
         "group_sizes": result.group_sizes.tolist(),
+        "p_values": result.p_values.tolist(),
+        "significant": result.significant.tolist(),
         "group_recurrence": result.worlds.group_recurrence.tolist(),
         "clumps": result.clumps and _clump_data(result.clumps),
         "notes": notes(result),

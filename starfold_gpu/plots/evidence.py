@@ -29,7 +29,15 @@ def scored_copies(search: SearchResult) -> bool:
 
 def chose_by_gaps(search: SearchResult) -> bool:
     """Whether candidates have both a search gap and a fresh one."""
-    return bool(search.candidates) and scored_copies(search)
+    return bool(search.candidates) and scored_copies(search) and not search.given
+
+
+def _winners_name(result: Result) -> str:
+    if result.search.given:
+        return "your setting"
+    if result.hierarchy and not scored_copies(result.search):
+        return "closest layout" if result.hierarchy.n_groups > 1 else "best score"
+    return "winner"
 
 
 def _trials(ax: Any, result: Result, place: Callable[[TrialRecord], tuple[float, float]]) -> Any:
@@ -39,9 +47,9 @@ def _trials(ax: Any, result: Result, place: Callable[[TrialRecord], tuple[float,
     places = np.transpose(list(map(place, complete)))
     ax.scatter(*places, s=22, color=BLUE, alpha=0.6, linewidths=0, label="trials")
     if len(search.trials) > 1:
-        defaults, edge = search.trials[0], {"edgecolors": "k"}
+        defaults, name, edge = search.trials[0], _winners_name(result), {"edgecolors": "k"}
         ax.scatter(*place(defaults), s=70, marker="s", color=ORANGE, label="defaults", **edge)
-        ax.scatter(*place(winner), s=190, marker="*", color=VERMILION, label="winner", **edge)
+        ax.scatter(*place(winner), s=190, marker="*", color=VERMILION, label=name, **edge)
     ax.set(xlim=UNIT_RANGE, ylim=UNIT_RANGE)
     _legend(ax)
     return ax
@@ -109,7 +117,7 @@ def _confirmed_gaps(confirmed: Confirmation | None, ax: Any) -> Any:
         spread = np.linspace(-0.2, 0.2, len(confirmed.gaps))
         ax.scatter(spread, confirmed.gaps, s=22, color=BLUE, alpha=0.6, linewidths=0)
         _with_interval(ax, 1, confirmed.gap, confirmed.gap_interval, color=BLUE)
-    ax.set_xticks((0, 1), ("each set of subsets", "confirmed"))
+    ax.set_xticks((0, 1), ("each set\nof subsets", "confirmed"))
     ax.set_xlim(-0.5, 1.5)
     return ax
 

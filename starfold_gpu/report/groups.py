@@ -47,13 +47,14 @@ def _evidence(result: Result) -> list[Figure]:
             "confirmed gap had no part in that; its bar is a 95% interval.",
         ),
         (
-            result.confirmation and not chose_by_gaps(search),
+            result.confirmation and not chose_by_gaps(search) and (divided or not result.hierarchy),
             plots.gaps,
             "The setting's score on new subsets of the table, less that on structureless copies. "
             "The bar is a 95% interval of the mean.",
         ),
         (
-            len(search.trials) > 1,
+            # A consensus's trials give their noise rows to clusters, so all have full coverage.
+            len(search.trials) > 1 and not result.hierarchy,
             plots.agreement_against_coverage,
             "At the top right, two fits group the held-out rows alike and leave few of them out.",
         ),

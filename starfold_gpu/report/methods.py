@@ -24,6 +24,13 @@ SECOND_SEARCH = (
     "This was a second search, for the most clearly recurring split, as the copies of the first "
     "had kept that split."
 )
+SCALED = {
+    "auto": "scaled to unit variance, far outliers aside",
+    "standard": "scaled to unit variance",
+    "robust": "scaled by their interquartile ranges",
+    "peaks": "scaled to unit variance within any separate peaks",
+    "none": "unscaled",
+}
 NAMED_COLUMNS = 12
 
 
@@ -62,16 +69,17 @@ def _consensus(result: Result) -> list[str]:
     if (hierarchy := result.hierarchy) is None:
         return []
     config, copies = result.config, len(hierarchy.copy_evidence)
-    chosen = "that best reproduces the groups" if hierarchy.n_groups > 1 else "that won the search"
+    chosen = "that best reproduces the groups" if hierarchy.n_groups > 1 else "with the best score"
     tested = (
         f"Each group's p-value compares the evidence for its borders with that of the best group "
         f"in each of {copies} structureless copies."
     )
+    joined = f", joined across their weakest borders into {result.n_groups:,}"
     return [
         f"The groups are the consensus of the design's {config.n_explore * config.n_resamples} "
-        f"layouts, each at its setting's best-scoring cut: {hierarchy.n_parts:,} parts, joined "
-        f"across their weakest borders into {result.n_groups:,}.",
-        *[tested] * bool(copies),
+        f"layouts, each at its setting's best-scoring cut: {hierarchy.n_parts:,} "
+        f"part{'s' * (hierarchy.n_parts > 1)}{joined * (hierarchy.n_parts > result.n_groups)}.",
+        *[tested] * bool(copies and result.n_groups > 1),
         f"The setting {chosen}, moved to all rows, is {setting(result)}.",
     ]
 
@@ -95,7 +103,7 @@ def _choice(result: Result) -> list[str]:
         return [f"We made no search, and used one setting: {setting(result)}."]
     family = (search.family or config.copy_family) if scored_copies(search) else None
     return [
-        f"{len(search.trials)} settings, from a Sobol design"
+        f"{len(search.trials)} settings, from the defaults and a Sobol design"
         f"{' and then Optuna (Akiba et al. 2019)' * _used_optuna(result)}, were scored on "
         f"{config.n_resamples} subsets of {config.resample_fraction:.0%} of the rows by held-out "
         f"agreement, coverage and modularity{_against(family)}.",
@@ -105,9 +113,9 @@ def _choice(result: Result) -> list[str]:
 
 
 def _scaling(result: Result) -> str:
-    scaled = "unscaled" if result.scaling == "none" else f"after {result.scaling} scaling"
     weights = ", ".join(f"{weight:g}" for weight in result.config.weights or ())
-    return f"{scaled} and with the weights {weights}" if weights else scaled
+    weighted = f", and were given the weights {weights}" if weights else ""
+    return f"The columns were {SCALED[result.scaling]}{weighted}."
 
 
 def methods(result: Result) -> str:
@@ -115,13 +123,14 @@ def methods(result: Result) -> str:
     confirmed, measured = result.confirmation, result.worlds.property_propagated
     redrawn = ", with new draws of the measurement errors" if measured else ""
     sentences = (
-        f"We grouped {_table(result)}, {_scaling(result)}, by the Starfold method "
-        f"(Neitzel) as implemented in {_program(result)}.",
+        f"We grouped {_table(result)} by the Starfold method (Neitzel) as implemented in "
+        f"{_program(result)}.",
+        _scaling(result),
         "A fit lays the rows out with UMAP (McInnes et al. 2018) and clusters the layout with "
         "HDBSCAN (Campello et al. 2013).",
         *_choice(result),
         confirmed
-        and f"It was scored on {len(confirmed.gaps)} new sets of subsets that had no part in the "
+        and f"It was scored on {len(confirmed.gaps)} new sets of subsets that had no part in any "
         f"choice{_against(confirmed.family)}.",
         f"Recurrence and support come from {config.n_worlds} refits on "
         f"{config.world_fraction:.0%} of the rows{redrawn}.",

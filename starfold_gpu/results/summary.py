@@ -51,7 +51,7 @@ FLAG_WORDS = {
 # These tell of the search, or of a lack, and say nothing of a consensus and its tests.
 _NOT_OF_A_CONSENSUS = (
     *("search_stopped_early", "search_budget_exhausted", "selected_is_default"),
-    *("default_within_noise", "null_not_run"),
+    *("default_within_noise", "null_not_run", "consensus_subsampled"),
 )
 
 
@@ -97,39 +97,46 @@ def headline(result: Record) -> str:
     )
 
 
-def figures(result: Record) -> list[Figure]:
-    """The numbers to judge a run by: confirmed ones if it has them, else the search's."""
+def _fit_figures(result: Record) -> list[Figure]:
+    """Of the run's setting: confirmed ones if it has them, else the search's."""
     search, confirmed = result.search, result.confirmation
-    if result.hierarchy and not confirmed:  # the search's own numbers are of another setting
-        return _test_figures(result)
     trial = search.winning_trial
     gap, parts = search.gap_selected, (trial.stability, trial.coverage, trial.modularity)
-    shown = [f"{value:.2f}" for value in (gap, *parts)]
+    name, shown = "Gap" if search.given else "Fresh gap", [f"{own:.2f}" for own in (gap, *parts)]
     if confirmed:
         gap, parts = confirmed.gap, (confirmed.agreement, confirmed.coverage, confirmed.modularity)
         errors = confirmed.agreement_se, confirmed.coverage_se, confirmed.modularity_se
-        shown = [ranged(gap, confirmed.gap_interval)]
+        name, shown = "Confirmed gap", [ranged(gap, confirmed.gap_interval)]
         shown += [
             f"{value:.2f} +/- {error:.3f}" for value, error in zip(parts, errors, strict=True)
         ]
     gap_reading = read_gap(gap) if result.gap_family else "no copy was scored: this is the score"
     found = [
-        Figure("Confirmed gap" if confirmed else "Fresh gap", shown[0], gap_reading),
+        Figure(name, shown[0], gap_reading),
         Figure("Agreement", shown[1], "of two fits on held-out rows: 1 is exact, 0 is chance"),
         Figure("Coverage", shown[2], read_coverage(parts[1])),
         Figure("Modularity", shown[3], "near 0 if one group holds nearly every row"),
     ]
-    if result.hierarchy and result.n_groups > 1:
-        agreement = f"{np.median(result.worlds.world_agreement):.2f}"
-        found.append(
-            Figure("Refits", agreement, "agreement times coverage of a refit with these groups")
-        )
-    elif confirmed and not result.hierarchy:
+    if confirmed and not result.hierarchy:
         gain = ranged(confirmed.gap_over_default, confirmed.gap_over_default_interval)
         found.append(Figure("Over defaults", gain, "its lead in gap over the default setting"))
         if not search.given:
             fresh = f"{search.gap_selected:.2f}"
             found.append(Figure("Fresh gap", fresh, "helped to choose, so runs high"))
+    return found
+
+
+def figures(result: Record) -> list[Figure]:
+    """The numbers to judge a run by."""
+    if not (hierarchy := result.hierarchy):
+        return _fit_figures(result) + _test_figures(result)
+    # Unconfirmed, they are of another cut; with one group, of clusters that the run rejected.
+    found = _fit_figures(result) if result.confirmation and hierarchy.n_groups > 1 else []
+    if result.n_groups > 1:
+        agreement = f"{np.median(result.worlds.world_agreement):.2f}"
+        found.append(
+            Figure("Refits", agreement, "agreement times coverage of a refit with these groups")
+        )
     return found + _test_figures(result)
 
 
@@ -192,6 +199,8 @@ def _answer_notes(result: Record) -> list[str]:
         )
     elif hierarchy and hierarchy.n_parts > result.n_groups:
         notes.append(f"There are finer levels, down to {hierarchy.n_parts:,} parts: see at_level.")
+    if hierarchy and result.significant.any() and not result.confirmation:
+        notes.append("With n_confirm=0 no gap is measured, so the verdict is weak at best.")
     if copies := deciding_copies(result):
         notes.append(f"A calibration test with {copies} copies could decide this verdict.")
     return notes

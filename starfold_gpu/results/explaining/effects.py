@@ -9,7 +9,7 @@ import numpy as np
 from starfold_gpu.results.explaining.comparison import Comparison, compare
 from starfold_gpu.results.explaining.dependence import Dependence, find_dependence
 from starfold_gpu.results.source import Source
-from starfold_gpu.tables.periodic import find_cut, into_turn
+from starfold_gpu.tables.periodic import find_cut, find_origin, into_turn, plainly_wraps
 
 ALPHA = 0.05
 IN_THE_MIDST = 0.25  # of an effect, on its lesser side
@@ -102,6 +102,23 @@ def _cut_open(values: np.ndarray, period: float) -> np.ndarray:
     )
 
 
+def _compare_column(
+    column: Described, values: np.ndarray, labels: np.ndarray, count: int
+) -> tuple[Comparison, float]:
+    """With the period, also of a carried angle that was not declared, if it is a patch across zero.
+
+    Such a patch is compared in one piece, in which it has a high side and a low one.
+    """
+    present = values[np.isfinite(values)]
+    undeclared = column.carried and not column.period and len(present)
+    period = plainly_wraps(present) if undeclared else None
+    if not period or np.ptp(_cut_open(present, period)) > period / 2:
+        return compare(values, labels, count, column.period), column.period
+    found, origin = compare(_cut_open(values, period), labels, count), find_origin(present, period)
+    inside, outside = (into_turn(m, period, origin) for m in (found.median, found.median_outside))
+    return found._replace(median=inside, median_outside=outside), period
+
+
 def _numeric_columns(source: Source, table: np.ndarray) -> Iterator[tuple[Described, np.ndarray]]:
     """With their values for one row of each unit, and angles in the table's own turn."""
     names, reading = source.column_names, source.reading
@@ -120,20 +137,20 @@ def measure_effects(source: Source, labels: np.ndarray, count: int) -> Effects:
     table = np.empty((len(rows), 0)) if source.table is None else source.table[rows]
     labels, listed = labels[rows], list(_numeric_columns(source, table))
     columns = [column for column, _ in listed]
-    found = [compare(values, labels, count, column.period) for column, values in listed]
+    found = [_compare_column(column, values, labels, count) for column, values in listed]
     fields, shape = range(len(Comparison._fields)), (len(columns), count)
-    both = Comparison(*(np.reshape([own[i] for own in found], shape).T for i in fields))
-    periods = np.array([own.period for own in columns], float)
+    both = Comparison(*(np.reshape([own[i] for own, _ in found], shape).T for i in fields))
+    periods = np.array([period for _, period in found], float)
     carried, chance = np.array([own.carried for own in columns], bool), both.p_value
 
     offsets, follows = _offsets(both, periods), np.full(shape, "", object)
     shared = {own.name: own.shares_with for own in source.carried_columns}
     for index in np.flatnonzero(carried) if count else ():
-        (name, _, period, _), values = listed[index]
+        name, values = columns[index].name, listed[index][1]
         if shared[name]:
             follows[index] = shared[name]
             continue
-        dependence = find_dependence(table, _cut_open(values, period), labels)
+        dependence = find_dependence(table, _cut_open(values, periods[index]), labels)
         sizes = both.effect_size[:, index]
         follows[index] = _follows(dependence, labels, sizes, offsets[:, ~carried], names)
     # Bonferroni's bound. A fitted column has no test, as the findings were chosen by it.
@@ -142,7 +159,7 @@ def measure_effects(source: Source, labels: np.ndarray, count: int) -> Effects:
         tuple(columns),
         both.rows,
         both.effect_size,
-        _directions(both, periods),
+        _directions(both, np.array([own.period for own in columns], float)),
         _shifts(both, offsets),
         both.median,
         both.spread,

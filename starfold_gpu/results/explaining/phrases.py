@@ -82,7 +82,7 @@ def evidence_notes(effects: Effects, kind: str, findings: np.ndarray) -> list[st
         return []
     marked = (effects.p_value <= ALPHA) & (effects.effect_size >= SMALLEST_EFFECT)
     if not (differing := marked.any(axis=1)).any():
-        return [f"No carried column sets a {kind} clearly apart from the other rows."]
+        return [f"No carried column alone sets a {kind} clearly apart from the other rows."]
     notes = [note for own in findings for note in _finding_notes(effects, kind, own, marked[own])]
     if further := int(np.delete(differing, findings).sum()):
         notes.append(f"Carried columns set {further:,} more of the {kind}s apart: see explain.")
