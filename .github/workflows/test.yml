@@ -18,3 +18,5 @@ jobs:
           cache-dependency-path: pyproject.toml
       - name: The README's test command
         run: python3 -m venv .venv && .venv/bin/pip install -e ".[test]" && .venv/bin/pytest
+      - name: The manual's site
+        run: .venv/bin/pip install -e ".[docs]" && .venv/bin/sphinx-build --fail-on-warning docs build/site
