@@ -79,6 +79,10 @@ class Call(NamedTuple):
     work: dict[str, np.ndarray]  # by kernel, without that of the stages that it calls
 
 
+def _is_in(module, function: Callable) -> bool:
+    return vars(module).get(function.__name__) is function
+
+
 @contextmanager
 def _watched(metered: bool) -> Iterator[tuple[MeteredDevice, list[Call]]]:
     """Lists every call of a stage's function, under whichever name it was imported."""
@@ -100,10 +104,7 @@ def _watched(metered: bool) -> Iterator[tuple[MeteredDevice, list[Call]]]:
             for stage, (function, describe) in STAGES.items():
                 if stage == "neighbours" and name == Background.__module__:
                     continue  # copies have no groups, and so are slower to search than the table
-                if (
-                    name.startswith("starfold_gpu.")
-                    and vars(module).get(function.__name__) is function
-                ):
+                if name.startswith("starfold_gpu.") and _is_in(module, function):
                     watcher = watching(stage, function, describe)
                     stack.enter_context(mock.patch.object(module, function.__name__, watcher))
         yield device, calls
@@ -149,9 +150,8 @@ def simulate_stages(rows: int) -> list[Call]:
                 params = starfold.Params(k, 0.1, axes, MIN_SAMPLES[0], MIN_SAMPLES[0])
                 run_fits(engine, prepared, [FitTask(0, params, 0, cuts)])
         background = Background(engine, scale_table(x, 0).points, list(range(COPIES)))
-        _own(grow)(
-            engine, _own(index_tables)(engine, background.draw([COPIES]), reorder=True), background
-        )
+        copy = _own(index_tables)(engine, background.draw([COPIES]), reorder=True)
+        _own(grow)(engine, copy, background)
     return calls
 
 
@@ -168,10 +168,8 @@ def _interpolator(by_setting: dict[tuple[int, ...], list[np.ndarray]]) -> Callab
 def scale_run(recorded: list[Call], stage: str, rows: int) -> dict[str, np.ndarray]:
     """The work of a run's calls of one stage, had its table that many rows."""
     simulated = [call for call in simulate_stages(rows) if call.stage == stage]
-    kernels, by_setting = (
-        sorted({name for call in simulated for name in call.work}),
-        defaultdict(list),
-    )
+    kernels = sorted({name for call in simulated for name in call.work})
+    by_setting = defaultdict(list)
     for _, ((size, setting),), work in simulated:
         if size == rows:
             by_setting[setting].append([work[name] for name in kernels])

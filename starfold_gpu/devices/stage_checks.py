@@ -135,6 +135,14 @@ def layout(engine: Engine) -> list[Any]:
     return [lay_out(engine, *origin, SETTINGS, [1, 2], plan) for plan in (None, large_tables)]
 
 
+def layout_widths(engine: Engine) -> list[Any]:
+    """A GPU moves a row of 2 axes as a pair, and one of 6 as four and a pair; `layout` has four."""
+    prepared = prepare(engine, _subsets(engine), GraphSpec("standard", 23, 6))
+    origin = prepared.graphs, prepared.starts, prepared.shuffle, _memberships(engine, prepared)
+    brief = Plan(epochs=3, has_momentum=False, window=0)
+    return [lay_out(engine, *origin, [Params(n_components=n)] * 2, [1, 2], brief) for n in (2, 6)]
+
+
 def spanning_tree(engine: Engine) -> list[Any]:
     points = X[:, :9].reshape(-1, 3)  # enough of them for a rank that takes counting walks
     return spanning_trees(
@@ -194,8 +202,8 @@ CHECKS = {
     stage.__name__: stage
     for stage in (
         *(launching, copies, scaling, rotation, tree, neighbours, approximate_neighbours),
-        *(start, fuzzy_weights, layout, spanning_tree, fits, scores, support, consensus),
-        *(prediction, extension, groups, clumps),
+        *(start, fuzzy_weights, layout, layout_widths, spanning_tree, fits, scores, support),
+        *(consensus, prediction, extension, groups, clumps),
     )
 }
 

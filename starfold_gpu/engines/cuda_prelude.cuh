@@ -122,7 +122,9 @@ template <class Join> INLINE int butterfly(int a, Join join) {
 INLINE int least_lane(int a) { return butterfly(a, [](int a, int b) { return min(a, b); }); }
 INLINE int sum_lanes(int a) { return butterfly(a, [](int a, int b) { return a + b; }); }
 #endif
-template <class T> INLINE T in_lane(T a, Index lane) { return __shfl_sync(packet(), a, lane, LANES); }
+template <class T> INLINE T in_lane(T a, Index lane) {
+  return __shfl_sync(packet(), a, lane, LANES);
+}
 INLINE void sync_lanes() { __syncwarp(packet()); }
 
 #define SHARED(T, name, size) __shared__ T name[BLOCK / LANES][size]
@@ -154,7 +156,8 @@ template <class Piece> INLINE Piece& piece_at(CArray<float, 1> row, int axis) {
   CHECK_INDEX(axis + Index(sizeof(Piece) / sizeof(float)) - 1, row.shape.extents[0]);
   return reinterpret_cast<Piece&>(row[axis]);
 }
-INLINE void gather_rows(CArray<float, 1> out, CArray<float, 2> table, CArray<int, 1> rows, Index i) {
+INLINE void gather_rows(CArray<float, 1> out, CArray<float, 2> table, CArray<int, 1> rows,
+                        Index i) {
   const CArray<float, 1> row = table._slicing(load(rows, i));
   const int axes = out.shape.extents[0];
 #pragma unroll

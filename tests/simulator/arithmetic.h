@@ -4,16 +4,18 @@
 
 // Applies F to the operands after the first, read as `In`. A `Checked` one may throw, and so is
 // kept from the idle lanes; the others run in all, as SIMD.
-template <class F, bool Checked, class... In> void apply(Warp& warp, const Instruction& own, Mask lanes) {
+template <class F, bool Checked, class... In>
+void apply(Warp& warp, const Instruction& own, Mask lanes) {
   [&]<size_t... I>(std::index_sequence<I...>) {
     const u64* in[] = {warp.operand(own, 1 + I)...};
     u64* out = warp.operand(own, 0);
     if constexpr (Checked) {
-      FOR_LANES(lane, lanes) out[lane] = to_slot(F()(from_slot<In>(in[I][lane])...));
+      FOR_LANES (lane, lanes) out[lane] = to_slot(F()(from_slot<In>(in[I][lane])...));
     } else {
 #pragma GCC ivdep
       for (u64 lane = 0; lane < LANES; ++lane) {
-        const u64 value = to_slot(F()(from_slot<In>(in[I][lane])...)), on = -(u64(lanes) >> lane & 1);
+        const u64 value = to_slot(F()(from_slot<In>(in[I][lane])...)),
+                  on = -(u64(lanes) >> lane & 1);
         out[lane] = (value & on) | (out[lane] & ~on);
       }
     }
@@ -69,9 +71,8 @@ template <class T, class Wide> void define_integers(const char* type) {
   define({"div", type}, checked<T, T>([](T a, T b) { return T(Wide(a) / divisor(b)); }));
   define({"rem", type}, checked<T, T>([](T a, T b) { return T(Wide(a) % divisor(b)); }));
   define({"mul.hi", type}, checked<T, T>([](T a, T b) { return T(Wide(a) * b >> BITS); }));
-  define({"shr", type}, each<T, u32>([](T a, u32 by) {
-    return T(by < BITS ? a >> by : a >> (BITS - 1) >> 1);
-  }));
+  define({"shr", type},
+         each<T, u32>([](T a, u32 by) { return T(by < BITS ? a >> by : a >> (BITS - 1) >> 1); }));
   if constexpr (BITS < 64)
     define({"mul.wide", type}, each<T, T>([](T a, T b) { return Wide(a) * Wide(b); }));
 }
@@ -82,14 +83,14 @@ template <class T> void define_bits(const char* type) {
   define({"popc", type}, checked<T>([](T a) { return std::popcount(a); }));
   define({"clz", type}, checked<T>([](T a) { return std::countl_zero(a); }));
   define({"brev", type}, checked<T>([](T a) {
-    T reversed = 0;
-    for (; a; a &= a - 1) reversed |= T(1) << (8 * sizeof(T) - 1 - std::countr_zero(a));
-    return reversed;
-  }));
+           T reversed = 0;
+           for (; a; a &= a - 1) reversed |= T(1) << (8 * sizeof(T) - 1 - std::countr_zero(a));
+           return reversed;
+         }));
   define({"bfi", type}, each<T, T, u8, u8>([](T part, T whole, u8 first, u8 length) {
-    const u64 ones = length < 64 ? (u64(1) << length) - 1 : ~u64(0);
-    return first < 64 ? T((whole & ~(ones << first)) | (part & ones) << first) : whole;
-  }));
+           const u64 ones = length < 64 ? (u64(1) << length) - 1 : ~u64(0);
+           return first < 64 ? T((whole & ~(ones << first)) | (part & ones) << first) : whole;
+         }));
 }
 
 // A NaN loses to a number, and -0 is below 0.

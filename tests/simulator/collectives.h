@@ -4,7 +4,7 @@
 #include "warp.h"
 
 inline void give_all(Warp& warp, const Instruction& own, Mask members, u64 value) {
-  FOR_LANES(lane, members) warp.operand(own, 0)[lane] = value;
+  FOR_LANES (lane, members) warp.operand(own, 0)[lane] = value;
 }
 
 template <class F> Handler vote(F) {
@@ -17,16 +17,16 @@ template <class T, class F> Handler reduce(F) {
   return [](Warp& warp, const Instruction& own, Mask members) {
     const u64* in = warp.operand(own, 1);
     T total = in[std::countr_zero(members)];
-    FOR_LANES(lane, members & (members - 1)) total = F()(total, T(in[lane]));
+    FOR_LANES (lane, members & (members - 1)) total = F()(total, T(in[lane]));
     give_all(warp, own, members, to_slot(total));
   };
 }
 
 template <class T> void match_any(Warp& warp, const Instruction& own, Mask members) {
   const Register in = warp.registers[own.operands[1]];
-  FOR_LANES(lane, members) {
+  FOR_LANES (lane, members) {
     Mask equal = 0;
-    FOR_LANES(other, members) equal |= Mask(T(in.in[other]) == T(in.in[lane])) << other;
+    FOR_LANES (other, members) equal |= Mask(T(in.in[other]) == T(in.in[lane])) << other;
     warp.operand(own, 0)[lane] = equal;
   }
 }
@@ -35,9 +35,10 @@ enum Shuffle { INDEX, UP, DOWN, BUTTERFLY };
 
 template <Shuffle mode> void shuffle(Warp& warp, const Instruction& own, Mask members) {
   const Register in = warp.registers[own.operands[2]];
-  FOR_LANES(lane, members) {
+  FOR_LANES (lane, members) {
     const int given = warp.operand(own, 3)[lane] & 31, packed = warp.operand(own, 4)[lane];
-    const int segment = packed >> 8 & 31, first = lane & segment, limit = first | (packed & 31 & ~segment);
+    const int segment = packed >> 8 & 31, first = lane & segment,
+              limit = first | (packed & 31 & ~segment);
     const int wanted = mode == INDEX  ? first | (given & ~segment)
                        : mode == UP   ? int(lane) - given
                        : mode == DOWN ? lane + given

@@ -22,17 +22,23 @@ using Mask = u32;  // a bit for each lane
 
 constexpr int LANES = 32;
 constexpr u8 POISON = 0xA5;
-#define FOR_LANES(lane, mask) \
-  for (Mask left_ = (mask), lane; left_ && (lane = std::countr_zero(left_), true); left_ &= left_ - 1)
+#define FOR_LANES(lane, mask)                                                      \
+  for (Mask left_ = (mask), lane; left_ && (lane = std::countr_zero(left_), true); \
+       left_ &= left_ - 1)
 
 enum Slot { UNUSED, THREAD, BLOCK, BLOCK_SIZE, LANE };
 enum Kind { PLAIN, BRANCH, EXIT, COLLECTIVE };
 
-struct Fault { std::string message; };
+struct Fault {
+  std::string message;
+};
 struct Warp;
 struct Instruction;
 using Handler = void (*)(Warp&, const Instruction&, Mask);
-struct Operation { Kind kind; Handler run; };
+struct Operation {
+  Kind kind;
+  Handler run;
+};
 
 struct Instruction {
   const Operation* operation;
@@ -47,7 +53,9 @@ template <class T> struct List {
   const T* begin() const { return data; }
   const T* end() const { return data + size; }
 };
-struct Region { u64 start, size; };
+struct Region {
+  u64 start, size;
+};
 
 struct Request {
   List<Instruction> code;
@@ -57,10 +65,21 @@ struct Request {
   s64 block, local_bytes, shared_bytes, independent, counted, undone, seed;
 };
 
-struct Counts { s64 instructions, active_lanes, distinct_lanes, requests, lines; };
-struct Overwritten { u8* address; size_t size; u64 bytes; };
-struct Path { s64 at; Mask lanes; };  // lanes that wait at one instruction
-struct alignas(64) Register { u64 in[LANES]; };
+struct Counts {
+  s64 instructions, active_lanes, distinct_lanes, requests, lines;
+};
+struct Overwritten {
+  u8* address;
+  size_t size;
+  u64 bytes;
+};
+struct Path {
+  s64 at;
+  Mask lanes;
+};  // lanes that wait at one instruction
+struct alignas(64) Register {
+  u64 in[LANES];
+};
 
 struct Warp {
   const Request* request;
@@ -78,17 +97,24 @@ struct Warp {
 };
 
 template <class T> inline T from_slot(u64 bits) {
-  if constexpr (std::is_same_v<T, float>) return std::bit_cast<float>(u32(bits));
-  else if constexpr (std::is_same_v<T, double>) return std::bit_cast<double>(bits);
-  else if constexpr (std::is_same_v<T, bool>) return bits & 1;
-  else return T(bits);
+  if constexpr (std::is_same_v<T, float>)
+    return std::bit_cast<float>(u32(bits));
+  else if constexpr (std::is_same_v<T, double>)
+    return std::bit_cast<double>(bits);
+  else if constexpr (std::is_same_v<T, bool>)
+    return bits & 1;
+  else
+    return T(bits);
 }
 
 // Signed values are extended, since a load may fill a wider register.
 template <class T> inline u64 to_slot(T value) {
-  if constexpr (std::is_same_v<T, float>) return std::bit_cast<u32>(value);
-  else if constexpr (std::is_same_v<T, double>) return std::bit_cast<u64>(value);
-  else return u64(value);
+  if constexpr (std::is_same_v<T, float>)
+    return std::bit_cast<u32>(value);
+  else if constexpr (std::is_same_v<T, double>)
+    return std::bit_cast<u64>(value);
+  else
+    return u64(value);
 }
 
 inline Mask lanes_where(const u64* predicate) {

@@ -56,7 +56,10 @@ int count_distinct(Warp& warp, const Instruction& own, Mask lanes) {
 class Launch {
  public:
   Launch(const Request& request, Outcome& outcome)
-      : request(request), outcome(outcome), random(request.seed + 1), warps(request.block / LANES) {}
+      : request(request),
+        outcome(outcome),
+        random(request.seed + 1),
+        warps(request.block / LANES) {}
 
   ~Launch() {
     for (auto old = journal.rbegin(); old != journal.rend(); ++old)
@@ -71,7 +74,8 @@ class Launch {
       for (; next != request.warps.end() && *next / size == block; ++next)
         resident.push_back(&start(block, *next % size));
       while (!resident.empty()) {
-        const auto chosen = resident.begin() + (request.independent ? random() % resident.size() : 0);
+        const auto chosen =
+            resident.begin() + (request.independent ? random() % resident.size() : 0);
         advance(**chosen);
         if ((*chosen)->ready.empty()) finish(**chosen), resident.erase(chosen);
       }
@@ -165,16 +169,19 @@ class Launch {
     for (auto [at, lanes] = choose(warp); lanes; ++at) {
       const Instruction& own = request.code.data[outcome.at = at];
       Mask enabled = lanes;
-      if (own.guard != UNUSED) enabled &= lanes_where(warp.registers[own.guard].in) ^ (own.negated ? ALL : 0);
+      if (own.guard != UNUSED)
+        enabled &= lanes_where(warp.registers[own.guard].in) ^ (own.negated ? ALL : 0);
       const Kind kind = own.operation->kind;
-      if (kind == COLLECTIVE) return park(warp.ready, at + 1, (lanes & ~enabled) | meet(warp, at, enabled));
+      if (kind == COLLECTIVE)
+        return park(warp.ready, at + 1, (lanes & ~enabled) | meet(warp, at, enabled));
       const s64 requests = warp.counts.requests;
       count(warp, own, lanes);
       if (kind == PLAIN && enabled) own.operation->run(warp, own, enabled);
       if (kind == BRANCH) park(warp.ready, own.offset, enabled);
       if (kind != PLAIN) lanes &= ~enabled;
       // Another warp may write between any two accesses.
-      if (request.independent && warp.counts.requests > requests) return park(warp.ready, at + 1, lanes);
+      if (request.independent && warp.counts.requests > requests)
+        return park(warp.ready, at + 1, lanes);
     }
   }
 };
