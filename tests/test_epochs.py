@@ -80,7 +80,7 @@ def test_epochs_follow_the_formula(engine, rows, dims, centre, has_momentum, win
         engine.upload(by_strip[None], "i4"),
         engine.full((1, positions), weight * UPDATES, "f4"),
     )
-    steps = make_schedule(engine, plan, rows, [MIN_DIST], sampled)
+    steps = make_schedule(engine, plan, rows, [starfold.Params(min_dist=MIN_DIST)], sampled)
     by_position, by_axis = (
         np.zeros((1, 2, positions, row_width(dims))),
         np.zeros((1, 2, dims + 1, positions)),

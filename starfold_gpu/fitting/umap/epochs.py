@@ -146,7 +146,7 @@ def run_epoch(
     parity, curve, zero = step & 1, schedule.curves[fit], each_lane(f32(0))
     # UMAP samples a row's edges `degree` times an epoch; here its updates carry that weight.
     weight = min(load(sampled.degrees[fit], first) / f32(UPDATES), MAX_WEIGHT)
-    rate = weight * schedule.rates[step]
+    rate = weight * schedule.rates[fit, step]
     gains, squared, strengths = local(2, zero), local(FORCES, zero), local(FORCES, zero)
     gains[ATTRACTION] = rate * curve[ATTRACTION, GAIN]
     gains[REPULSION] = rate * curve[REPULSION, GAIN]
@@ -168,8 +168,8 @@ def run_epoch(
         _squared_distances(squared, own, neighbour, by_axis, position)
         find_strengths(strengths, squared, gains, curve)
         _apply_gradient(own, strengths, neighbour, by_axis, position)
-    if schedule.momenta[step] > f32(0):
-        _look_ahead(own, state.reached[fit], first, schedule.momenta[step])
+    if schedule.momenta[fit, step] > f32(0):
+        _look_ahead(own, state.reached[fit], first, schedule.momenta[fit, step])
     store_rows(state.by_position[fit, 1 - parity], first, own)
     for axis in range(DIMS):
         store(state.by_axis[fit, 1 - parity, axis], first, own[axis])

@@ -118,7 +118,7 @@ def lay_out(
         neighbours=engine.empty((count, CYCLE, positions // STRIP, UPDATES, STRIP), np.int32),
         degrees=engine.empty((count, positions), np.float32),
     )
-    schedule = make_schedule(engine, plan, rows, [own.min_dist for own in settings], sampled)
+    schedule = make_schedule(engine, plan, rows, settings, sampled)
     state = State(
         by_position=engine.empty((count, 2, positions, row_width(dims)), np.float32),
         by_axis=engine.empty((count, 2, dims + 1, positions), np.float32),

@@ -4,6 +4,9 @@ In an epoch a row moves towards where its neighbours were, so they hold it back,
 whole creeps. UMAP's 500 epochs are enough for the groups of a small table to part. The 200 of a
 large one are not: its many groups would stay where they started, on top of each other. Nesterov's
 momentum adds up the slow, steady motion of a group, and smaller steps keep its rows together.
+
+Only a flat layout gets it. With more axes groups have room to miss each other, and momentum would
+draw together those whose tails touch.
 """
 
 from collections.abc import Sequence
@@ -13,12 +16,14 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import F32, I32, i64, kernel
+from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.primitives.arithmetic import uniform
 from starfold_gpu.fitting.umap.forces import curve_terms
 from starfold_gpu.fitting.umap.sampling import NEGATIVES, SHIFT_STREAM, UPDATES, SampledEdges
 from starfold_gpu.fitting.umap.shuffling import count_blocks
 
 SMALL_TABLE = 10_000  # rows, as in UMAP
+FLAT_COMPONENTS = 2  # at most
 RATE_WITH_MOMENTUM = np.float32(0.1)  # at the first epoch, where it is 1 without
 FRICTION = 4  # momentum = left / (left + FRICTION), so a push lasts a quarter of the epochs left
 WINDOW = 2048  # a power of two: the positions that give an update's negative samples, if in blocks
@@ -28,14 +33,14 @@ class Plan(NamedTuple):
     """How a table of some size is laid out."""
 
     epochs: int
-    has_momentum: bool
+    has_momentum: bool  # if the layout is flat
     window: int  # 0 for a table of one block
 
 
 class Schedule(NamedTuple):
     curves: Annotated[F32, "fit force term"]
-    rates: Annotated[F32, "epoch"]
-    momenta: Annotated[F32, "epoch"]
+    rates: Annotated[F32, "fit epoch"]
+    momenta: Annotated[F32, "fit epoch"]
     shifts: Annotated[I32, "fit epoch update"]
     rows: int
     window: int
@@ -64,18 +69,21 @@ def draw_shifts(fit: int, epoch: int, sampled: SampledEdges, schedule: Schedule)
 
 
 def make_schedule(
-    engine: Engine, plan: Plan, rows: int, min_dists: Sequence[float], sampled: SampledEdges
+    engine: Engine, plan: Plan, rows: int, settings: Sequence[Params], sampled: SampledEdges
 ) -> Schedule:
     """The rate falls evenly to 0. The momentum falls too, so that the rows come to rest."""
     done = np.arange(plan.epochs, dtype=np.float32)
     rates, left = 1 - done / np.float32(plan.epochs), done[::-1]
+    coasts = np.array(
+        [[plan.has_momentum and own.n_components <= FLAT_COMPONENTS] for own in settings]
+    )
     schedule = Schedule(
-        curves=engine.upload([curve_terms(own) for own in min_dists], np.float32),
-        rates=engine.upload(rates * RATE_WITH_MOMENTUM if plan.has_momentum else rates, np.float32),
-        momenta=engine.upload(left / (left + FRICTION) * plan.has_momentum, np.float32),
-        shifts=engine.empty((len(min_dists), plan.epochs, UPDATES), np.int32),
+        curves=engine.upload([curve_terms(own.min_dist) for own in settings], np.float32),
+        rates=engine.upload(np.where(coasts, rates * RATE_WITH_MOMENTUM, rates), np.float32),
+        momenta=engine.upload(left / (left + FRICTION) * coasts, np.float32),
+        shifts=engine.empty((len(settings), plan.epochs, UPDATES), np.int32),
         rows=rows,
         window=plan.window,
     )
-    engine.launch(draw_shifts, (len(min_dists), plan.epochs), sampled, schedule)
+    engine.launch(draw_shifts, (len(settings), plan.epochs), sampled, schedule)
     return schedule
