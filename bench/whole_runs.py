@@ -58,15 +58,18 @@ def _totals(table: str, ours: dict, other: dict) -> dict:
 
 
 def sections(found: dict[str, dict], other: str) -> dict[str, str]:
-    def by_stage(figure: str) -> str:
-        return markdown_table({"Table": name} | own["ours"][figure] for name, own in found.items())
+    def by_stage(figure: str, digits: str) -> str:
+        return markdown_table(
+            {"Table": name} | {stage: format(x, digits) for stage, x in own["ours"][figure].items()}
+            for name, own in found.items()
+        )
 
     totals = [_totals(name, **runs) for name, runs in found.items()]
     mean = {"Table": "geometric mean", "Ratio": geometric_mean(row["Ratio"] for row in totals)}
     return {
         f"CPU seconds, beside {other}": markdown_table([*totals, mean]),
-        "Our seconds by stage, on the clock and with any compiling": by_stage("stage_seconds"),
-        "Our fits by stage": by_stage("stage_fits"),
+        "Our seconds by stage, on the clock, with any compiling": by_stage("stage_seconds", ".1f"),
+        "Our fits by stage": by_stage("stage_fits", "d"),
     }
 
 
