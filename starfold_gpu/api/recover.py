@@ -269,12 +269,13 @@ def _assess(
     refit_rows = subset_size(run.rows, config.world_fraction, "world_fraction")
     params, rows = (search.given, run.rows) if search.given else (search.selected, search.plan.m)
     on_device, hierarchy = run.executor.worker.tables.root, answer.hierarchy if answer else None
+    checking = run.with_epochs(budget.CHECKING_EPOCHS) if answer else run
     most, confirmation = budget.most_fits_by_stage(config, bool(search.given)), None
 
     with run.stage("confirmation", "Confirming", most["confirmation"]):
         family = SINGLE_PEAKED if config.copy_family and answer else config.copy_family
         if config.n_confirm:
-            confirmation, search = confirm(searched, search, family)
+            confirmation, search = confirm(checking.for_search(), search, family)
 
     with run.stage("reference", "Fitting every row", 3):
         deployed = params.moved(rows, run.rows)
@@ -287,7 +288,7 @@ def _assess(
     with run.stage("worlds", "Refitting", config.n_worlds):
         began, moved = time.perf_counter(), params.moved(rows, refit_rows)
         on_units = sampler and (lambda values, rows, rng: sampler(values, fitted_rows[rows], rng))
-        refits = run_refits(run, moved, refit_rows, on_units, labels if answer else None)
+        refits = run_refits(checking, moved, refit_rows, on_units, labels if answer else None)
         kind = {"measured": sampler is not None, "by_group": answer is not None}
         worlds = weigh_refits(run.engine, labels, refits, began=began, **kind)
 

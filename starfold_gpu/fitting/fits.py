@@ -138,9 +138,8 @@ def _start_fits(
     sources, settings, seeds, _ = map(list, zip(*tasks, strict=True))
     neighbours = [min(setting.n_neighbors, prepared.rows) - 1 for setting in settings]
     memberships = smooth_knn_dist(engine, prepared.graphs, sources, neighbours)
-    layouts = lay_out(
-        engine, prepared.graphs, prepared.starts, prepared.shuffle, memberships, settings, seeds
-    )
+    origin = prepared.graphs, prepared.starts, prepared.shuffle, memberships
+    layouts = lay_out(engine, *origin, settings, seeds, prepared.plan)
     trees = _span(engine, layouts, [task.cuts for task in tasks])
     kept = engine.download(layouts) if keep_layouts else [None] * len(tasks)
     return [

@@ -23,10 +23,10 @@ from starfold_gpu.fitting.neighbours.nn_descent import (
 )
 from starfold_gpu.fitting.neighbours.rotation import is_worth_rotating, rotate
 from starfold_gpu.fitting.primitives.kdtree import build_trees, number_rows
-from starfold_gpu.fitting.primitives.scaling import Subsets, fit_scalers, scale
+from starfold_gpu.fitting.primitives.scaling import Scaling, Subsets, fit_scalers, scale
 from starfold_gpu.fitting.umap.initialisation import START_K, find_starts, start_width
 from starfold_gpu.fitting.umap.sampling import Shuffle
-from starfold_gpu.fitting.umap.schedule import SMALL_TABLE
+from starfold_gpu.fitting.umap.schedule import SMALL_TABLE, Plan, plan_for
 from starfold_gpu.fitting.umap.shuffling import empty_shuffle, shuffle_rows
 
 VOTERS = 15  # nearest fitted rows that label a held-out row
@@ -36,9 +36,14 @@ VOTERS = 15  # nearest fitted rows that label a held-out row
 class GraphSpec:
     """The most that any fit on some subsets will ask for."""
 
-    scaling: str
+    scaling: Scaling
     n_neighbors: int
     n_components: int
+    most_epochs: int | None = None  # if fewer will do than UMAP's own
+
+    def plan(self, rows: int) -> Plan:
+        full = plan_for(rows)
+        return full._replace(epochs=min(full.epochs, self.most_epochs or full.epochs))
 
     def k(self, rows: int) -> int:
         """The other rows that each row lists."""
@@ -59,6 +64,7 @@ class PreparedSubsets:
     graphs: Graphs
     starts: Any  # (subset, row, component)
     shuffle: Shuffle
+    plan: Plan
     voters: Any  # (subset, held-out row, rank): keys of the nearest fitted rows
     twins: np.ndarray  # (subset, row), on the host: the first row with the same values
     recalls: tuple[float, ...]  # of each subset's neighbours: 1 where they are exact
@@ -137,6 +143,7 @@ def prepare(
         graphs,
         starts,
         shuffle,
+        spec.plan(rows),
         voters,
         np.array(twins),
         recalls,

@@ -1,6 +1,7 @@
 """What a run will take, worked out before it starts."""
 
 import bisect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,10 @@ from starfold_gpu.method.config import Config
 EPOCH_SECONDS, ROW_SECONDS = 9e-8, 1.5e-5
 # Of the consensus of a copy, in the test of the groups. Fewer layouts agree more by chance, so the
 # test errs on the safe side.
-COPY_SETTINGS, COPY_SUBSETS = 3, 2
+COPY_SETTINGS, COPY_SUBSETS, COPY_EPOCHS = 3, 2, 100
+# Of the fits that only check a consensus. It is UMAP's own for a large table, and on a small one
+# further epochs change neither a group's recurrence nor the gap.
+CHECKING_EPOCHS = 200
 FINALISTS = 4  # layouts that try to reproduce the groups on every subset, after all did on one
 # The search for clumps, with all its copies: seconds per value, and the most columns that it takes.
 CLUMP_SECONDS, CLUMP_COLUMNS = 1.3e-4, 12
@@ -112,14 +116,24 @@ def estimate_run(shape: Shape, config: Config, given: Params | None = None) -> E
     if given:
         spec = GraphSpec(config.scaling, given.n_neighbors, given.n_components)
     searched = round(min(config.search_rows or rows, rows) * config.resample_fraction)
-    scored = sum(most_fits_by_stage(config, bool(given)).values())
-    fits = ((scored, searched), (3, rows), (config.n_worlds, round(rows * config.world_fraction)))
+    stages, refitted = most_fits_by_stage(config, bool(given)), round(rows * config.world_fraction)
+    checking = CHECKING_EPOCHS if consensus else math.inf
+    fits = (  # how many, of how many rows, and their most epochs
+        (stages["search"] + stages["null"], searched, math.inf),
+        (stages["groups"], searched, COPY_EPOCHS),
+        (stages["confirmation"], searched, checking),
+        (config.n_worlds, refitted, checking),
+        (3, rows, math.inf),
+    )
     searching = fit_memory(spec, searched, columns, 3 * config.n_resamples)
     agreeing = consensus * consensus_bytes(searched, config.n_explore * config.n_resamples)
     clumps = config.second_look and columns <= CLUMP_COLUMNS
-    fitting = sum(n * size * (count_epochs(size) * EPOCH_SECONDS + ROW_SECONDS) for n, size in fits)
+    fitting = sum(
+        count * size * (min(count_epochs(size), epochs) * EPOCH_SECONDS + ROW_SECONDS)
+        for count, size, epochs in fits
+    )
     return Estimate(
-        most_fits=sum(count for count, _ in fits),
+        most_fits=sum(count for count, *_ in fits),
         engine_bytes=max(
             searching, fit_memory(spec, rows, columns), clumps * clump_memory(rows, columns)
         ),

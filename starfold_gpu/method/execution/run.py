@@ -24,6 +24,7 @@ class Run:
     random_state: int
     progress: Progress = field(default_factory=Progress)
     table: TableRecipe = ()
+    most_epochs: int | None = None  # of the layouts that `spec` asks for
     stage_seconds: dict[str, float] = field(default_factory=dict)
     stage_fits: dict[str, int] = field(default_factory=dict)
 
@@ -51,6 +52,9 @@ class Run:
         """The same study, of a table made from this one."""
         return replace(self, table=(*self.table, step))
 
+    def with_epochs(self, most: int) -> "Run":
+        return replace(self, most_epochs=most)
+
     def for_search(self) -> "Run":
         size = self.config.search_rows
         if size is None or size >= self.rows:
@@ -60,7 +64,7 @@ class Run:
     def spec(self, settings: Sequence[Params]) -> GraphSpec:
         neighbours = max(params.n_neighbors for params in settings)
         components = max(params.n_components for params in settings)
-        return GraphSpec(self.config.column_scaling, neighbours, components)  # type: ignore[arg-type]
+        return GraphSpec(self.config.column_scaling, neighbours, components, self.most_epochs)
 
     @contextmanager
     def stage(self, name: str, title: str, most_fits: int = 0) -> Iterator[None]:

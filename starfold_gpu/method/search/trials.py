@@ -86,7 +86,7 @@ class Design:
         trials = design(self.axes, self.methods, config.n_explore, run.random_state)
         self.points, self.settings = zip(*trials, strict=True)
         most = self.axes["n_neighbors"].high, self.axes["n_components"].high
-        self.spec = GraphSpec(config.column_scaling, *most)  # type: ignore[arg-type]
+        self.spec = GraphSpec(config.column_scaling, *most)
 
 
 class Trials:

@@ -8,7 +8,12 @@ import numpy as np
 from starfold_gpu.method.consensus.consensus import Consensus, find_consensus, layout_settings
 from starfold_gpu.method.consensus.hierarchy import Hierarchy
 from starfold_gpu.method.consensus.reproduction import best_reproduction
-from starfold_gpu.method.execution.budget import COPY_SETTINGS, COPY_SUBSETS
+from starfold_gpu.method.execution.budget import (
+    CHECKING_EPOCHS,
+    COPY_EPOCHS,
+    COPY_SETTINGS,
+    COPY_SUBSETS,
+)
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.copies import SINGLE_PEAKED
 from starfold_gpu.method.nulls.recipes import Copy, Sample
@@ -28,6 +33,7 @@ class Answer(NamedTuple):
 def _copy_evidence(run: Run, found: Consensus) -> tuple[float, ...]:
     """The evidence of the best group in each of some single-peaked copies."""
     run = replace(run, config=replace(run.config, n_resamples=COPY_SUBSETS))
+    run = run.with_epochs(COPY_EPOCHS)
     ranked = sorted(layout_settings(run), key=lambda params: params.n_neighbors)
     settings = ranked[(len(ranked) - COPY_SETTINGS) // 2 :][:COPY_SETTINGS]
 
@@ -57,5 +63,6 @@ def find_answer(run: Run, search: SearchResult) -> Answer:
     hierarchy = Hierarchy.of(found, parts, run.config.alpha).tested(_copy_evidence(searched, found))
     if found.n_groups > 1:  # no fit can reproduce a single group
         labels = hierarchy.labels(found.parts, found.n_groups)
-        search = with_winner(search, *best_reproduction(searched, labels))
+        closest = best_reproduction(searched.with_epochs(CHECKING_EPOCHS), labels)
+        search = with_winner(search, *closest)
     return Answer(parts, hierarchy, search)
