@@ -11,7 +11,7 @@ myst_heading_anchors = 3  # so that a link to a section is the same as in plain 
 default_role = "py:obj"
 autodoc_typehints = "none"  # the docstrings give the types in words
 add_module_names = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # an entry may name several
 napoleon_use_param = napoleon_use_rtype = False
 
 html_theme = "furo"

@@ -71,6 +71,12 @@ def test_one_group_is_not_judged_by_the_clusters_that_it_rejected():
     assert "Coverage" not in starfold.summary(run) and "p-value" not in methods(run)
 
 
+def test_a_notebook_shows_each_groups_size_and_p_value(full):
+    shown = full._repr_html_()
+    assert ">p-value</th>" in shown and ">Recurrence" in shown
+    assert f">{full.group_sizes.max():,}</td>" in shown
+
+
 def test_a_figure_shows_the_tables_own_values_and_names(full):
     ax = plots.groups_in_columns(full, Figure().subplots(), HOSTILE[1], 2)
     ax.figure.draw_without_rendering()  # it would raise on $\frac$ as mathematics

@@ -258,26 +258,34 @@ def p_value(result: Record, groups: np.ndarray) -> list[str]:
     return [f"{p:.2g}" if significant else f"{p:.2g}, not significant" for p, significant in pairs]
 
 
-def _group_lines(result: Record) -> list[str]:
-    sizes, listed = result.group_sizes, largest_groups(result, LISTED)
-    if len(sizes) < (2 if result.hierarchy else 1):
+def _listed_groups(result: Record) -> np.ndarray:
+    """Empty if the run found that the rows do not divide."""
+    divided = result.n_groups >= (2 if result.hierarchy else 1)
+    return largest_groups(result, LISTED * divided)
+
+
+def _group_rows(result: Record) -> Rows:
+    if not len(listed := _listed_groups(result)):
         return []
     tests = ["p-value", *p_value(result, listed)] if result.hierarchy else [""] * (len(listed) + 1)
     rows = [("Group", "Rows", "Recurrence (5% to 95% of refits)")]
-    rows += [(group, f"{sizes[group]:,}", recurrence(result, group)) for group in listed]
-    lines = [
-        f"{group:>5} {size:>10}  {recurs:<34}{test}".rstrip()
-        for (group, size, recurs), test in zip(rows, tests, strict=True)
-    ]
-    if len(sizes) > LISTED:
-        lines.append(f"and {len(sizes) - LISTED:,} more groups")
-    return lines
+    rows += [(str(g), f"{result.group_sizes[g]:,}", recurrence(result, g)) for g in listed]
+    return [(*row, test) for row, test in zip(rows, tests, strict=True)]
+
+
+def _unlisted(result: Record) -> list[str]:
+    return [f"and {result.n_groups - LISTED:,} more groups"] * (result.n_groups > LISTED)
+
+
+def _group_lines(result: Record) -> list[str]:
+    rows = _group_rows(result)
+    lines = [f"{group:>5} {size:>10}  {recurs:<34}{p}".rstrip() for group, size, recurs, p in rows]
+    return lines + _unlisted(result)
 
 
 def _defining_rows(result: Record) -> Rows:
-    if result.n_groups < (2 if result.hierarchy else 1):
-        return []
-    return defining_rows(result.effects, "group", largest_groups(result, LISTED))
+    listed = _listed_groups(result)
+    return defining_rows(result.effects, "group", listed) if len(listed) else []
 
 
 def verdict_line(result: Record) -> str:
@@ -355,8 +363,11 @@ def summary(result: Record | ClumpRecord) -> str:
 
 def notebook_view(result: Record) -> str:
     verdict = f"<b>{verdict_line(result)}.</b> {html.escape(result.verdict_reason)}"
-    groups = f"<p>{verdict}<br>{headline(result)}</p>{html_table(figures(result))}"
-    groups += html_table(rows) if (rows := _defining_rows(result)) else ""
+    groups = (
+        f"<p>{verdict}<br>{headline(result)}</p>{html_table(figures(result), headed=False)}"
+        f"{html_table(_group_rows(result))}{''.join(_unlisted(result))}"
+        f"{html_table(_defining_rows(result))}{html_table(class_rows(result.truth))}"
+    )
     clumps = of_clumps.html_view(result.clumps) if result.clumps else ""
     found = f"{clumps}<p>{ANOTHER_QUESTION}</p>{groups}" if clumps_lead(result) else groups + clumps
     return found + html_list(notes(result))

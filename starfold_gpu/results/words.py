@@ -46,10 +46,12 @@ def figure_lines(figures: Iterable[Figure]) -> list[str]:
     return [wrapped(f"{name:<15}{value:<23}{reading}", 38) for name, value, reading in figures]
 
 
-def html_table(rows: Iterable[Sequence[str]]) -> str:
-    cell = '<td style="text-align:left">{}</td>'.format
-    lines = ("".join(cell(html.escape(own)) for own in row) for row in rows)
-    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+def html_table(rows: Iterable[Sequence[str]], *, headed: bool = True) -> str:
+    cell, lines = '<{0} style="text-align:left">{1}</{0}>'.format, list[str]()
+    for row in rows:
+        tag = "th" if headed and not lines else "td"
+        lines.append(f"<tr>{''.join(cell(tag, html.escape(own)) for own in row)}</tr>")
+    return f"<table>{''.join(lines)}</table>" if lines else ""
 
 
 def html_list(items: Iterable[str]) -> str:
