@@ -18,7 +18,7 @@ from bench.record import in_parallel, run_parts
 from bench.tables import KEEL_KEPT_BACK, KEEL_TUNED, LABELLED, load_table, recovery
 
 # The default labels and verdict, with the least of all that has no part in them.
-VERDICT = starfold.Config(n_worlds=2, n_trials=17, n_rescore=1, n_null_rescore=1)
+VERDICT = starfold.Config(n_worlds=2)
 LABELS = replace(VERDICT, gap_family=None, n_confirm=0)
 SEVEN = (*LABELLED, "sdss", "gaia_patch")
 SEEDS = range(3)

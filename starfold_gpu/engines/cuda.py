@@ -70,7 +70,7 @@ class CupyEngine(Engine):
 
     name = "cupy"
     shares_host_memory = False
-    packets = True  # or else every thread works alone; `bench.gpu` times both
+    packets = True  # or else every thread works alone
 
     def __init__(self, n_jobs: int) -> None:
         super().__init__(n_jobs)
