@@ -183,7 +183,7 @@ INLINE void store_rows(CArray<float, 2> table, Index i, CArray<float, 1> values)
     else piece_at<float2>(row, axis) = {at(0), at(1)};
   }
 }
-template <class T> INLINE void prefetch(CArray<T, 2>, Index) {}
+template <class T, int N> INLINE void prefetch(CArray<T, N>, Index) {}
 
 INLINE void atomic_add(CArray<Index, 1> array, Index i, Index value) {
   if (lane_numbers() == 0) atomicAdd(reinterpret_cast<unsigned long long*>(&array[i]), value);

@@ -93,7 +93,7 @@ store: Any = Builtin("store")  # (array, first, values)
 # In this and the next, the table's rows must be `row_width(axes)` long.
 gather_rows: Any = Builtin("gather_rows")
 store_rows: Any = Builtin("store_rows")  # (table, first, values): table[first + lane, axis]
-prefetch: Any = Builtin("prefetch")  # (table, row): a hint to the CPU's cache; nothing on a GPU
+prefetch: Any = Builtin("prefetch")  # (array, index): a hint to the CPU's cache; nothing on a GPU
 
 # (array, index, value), on int64 alone: the order of threads then cannot change the outcome.
 # A packet makes each once.

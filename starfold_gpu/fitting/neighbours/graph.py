@@ -19,6 +19,7 @@ from starfold_gpu.engines.language import (
     kernel,
     load,
     local,
+    prefetch,
 )
 from starfold_gpu.fitting.primitives.arithmetic import first_at_least, key_row, key_value, make_key
 
@@ -26,6 +27,7 @@ from starfold_gpu.fitting.primitives.arithmetic import first_at_least, key_row, 
 ROW_BITS, RANK_BITS = 26, 10
 MAX_ROWS = 1 << ROW_BITS
 NO_EDGE = -1
+KEYS_IN_A_LINE = 8  # of a CPU's cache
 SCORED_K = 15  # of the graph on which modularity is taken
 
 
@@ -47,6 +49,12 @@ def empty_graphs(engine: Engine, count: int, rows: int, k: int) -> Graphs:
 @device_function
 def _pack(target: int, rank: int, source: int) -> int:
     return (((target << RANK_BITS) + rank) << ROW_BITS) + source
+
+
+@device_function
+def _unpack(packed: int) -> tuple[int, int]:
+    """The source, and the rank."""
+    return packed & (MAX_ROWS - 1), (packed >> ROW_BITS) & ((1 << RANK_BITS) - 1)
 
 
 @kernel()
@@ -107,8 +115,7 @@ def edge_at(graphs: Graphs, subset: int, row: int, k: int, index: int) -> int:
     """The key of one of those edges, or `NO_EDGE` the second time that a mutual pair comes up."""
     if index < k:
         return graphs.outgoing[subset, row, index]
-    packed = graphs.incoming[subset, graphs.first_incoming[subset, row] + index - k]
-    source, rank = packed & (MAX_ROWS - 1), (packed >> ROW_BITS) & ((1 << RANK_BITS) - 1)
+    source, rank = _unpack(graphs.incoming[subset, graphs.first_incoming[subset, row] + index - k])
     lists = graphs.outgoing[subset]
     squared = key_value(lists[source, rank])
     return NO_EDGE if lists_edge(lists, row, k, squared, source) else make_key(squared, source)
@@ -121,6 +128,24 @@ def edges_from(graphs: Graphs, subset: int, row: int, k: int, first: int, count:
     for lane in range(min(LANES, count - first)):
         keys[lane] = edge_at(graphs, subset, row, k, first + lane)
     return load(keys, 0)
+
+
+@device_function
+def prefetch_lists(graphs: Graphs, subset: int, row: int, k: int) -> None:
+    """The row's outgoing edges, and about as many incoming ones."""
+    first = graphs.first_incoming[subset, row]
+    for index in range(0, k + KEYS_IN_A_LINE, KEYS_IN_A_LINE):
+        prefetch(graphs.outgoing[subset, row], index)
+        prefetch(graphs.incoming[subset], first + index)
+
+
+@device_function
+def prefetch_sources(graphs: Graphs, subset: int, row: int, k: int) -> None:
+    """Where `edge_at` finds the distance of each incoming edge."""
+    first = graphs.first_incoming[subset, row]
+    for index in range(edge_count(graphs, subset, row, k) - k):
+        source, rank = _unpack(graphs.incoming[subset, first + index])
+        prefetch(graphs.outgoing[subset, source], rank)
 
 
 @device_function

@@ -20,9 +20,16 @@ from starfold_gpu.engines.language import (
     in_lane,
     kernel,
     local,
+    prefetch,
     where,
 )
-from starfold_gpu.fitting.neighbours.graph import Graphs, edge_count, edges_from
+from starfold_gpu.fitting.neighbours.graph import (
+    Graphs,
+    edge_count,
+    edges_from,
+    prefetch_lists,
+    prefetch_sources,
+)
 from starfold_gpu.fitting.primitives.algebra import split
 from starfold_gpu.fitting.primitives.arithmetic import key_row, uniform
 from starfold_gpu.fitting.umap.fuzzy import Memberships, edge_weights
@@ -36,6 +43,7 @@ SAMPLE_STRIDE = 25  # near SAMPLES over the golden ratio squared: each epoch get
 RUN_STARTS = SAMPLES + 1  # the spare last one takes the edges that come after the last sample
 NO_START = np.int32(-1)
 EDGES_AT_ONCE = 8
+CACHED_ROWS = 2**15  # a larger graph is prefetched
 CACHED_VECTORS = 24  # of edge weights, kept from the first pass for the second
 EDGE_STREAM, SHIFT_STREAM, JITTER_STREAM = 0, 1, 2  # of a fit's random numbers
 
@@ -98,6 +106,25 @@ def _systematic_sample(
     return degree
 
 
+@device_function
+def _prefetch_coming_rows(
+    fit: int, position: int, graphs: Graphs, memberships: Memberships, shuffle: Shuffle
+) -> None:
+    """Each read tells where the next is, so they are made for rows at falling distances ahead."""
+    subset, k = i64(memberships.source[fit]), i64(memberships.k[fit])
+    row_at, last = shuffle.row_at[subset], shuffle.row_at.shape[1] - 1
+    prefetch(graphs.first_incoming[subset], i64(row_at[min(position + 3, last)]))
+    prefetch_lists(graphs, subset, i64(row_at[min(position + 2, last)]), k)
+    row = i64(row_at[min(position + 1, last)])
+    prefetch_sources(graphs, subset, row, k)
+    for rank in range(k):
+        other = key_row(graphs.outgoing[subset, row, rank])
+        prefetch(memberships.rho[fit], other)
+        prefetch(memberships.rate[fit], other)
+        prefetch(memberships.last_key[fit], other)
+        prefetch(shuffle.position_of[subset], other)
+
+
 @kernel(lanes=EDGES_AT_ONCE)
 def sample_edges(
     fit: int,
@@ -116,6 +143,8 @@ def sample_edges(
     subset = memberships.source[fit]
     row_at, position_of = shuffle.row_at[subset], shuffle.position_of[subset]
     for position in range(first, first + LANES):
+        if LANES > 1 and row_at.shape[0] > CACHED_ROWS:  # only a CPU has more than one lane here
+            _prefetch_coming_rows(fit, position, graphs, memberships, shuffle)
         row, run_starts = i64(row_at[position]), local(RUN_STARTS, NO_START)
         draw = uniform(sampled.seeds[fit], EDGE_STREAM, row) * SAMPLES
         rotation = i64(draw)
