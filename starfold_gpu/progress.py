@@ -45,8 +45,13 @@ class Progress:
         if self._bar is not None:
             self._bar.total = max(self._bar.total + more_fits, self.fits)
 
-    def title(self, text: str) -> None:
+    def skip_time(self) -> None:
+        """Leave the time since the last fit out of the pace."""
         if self._bar is not None:
+            self._bar.unpause()
+
+    def title(self, text: str) -> None:
+        if self._bar is not None and text:
             self._bar.set_description_str(text)
 
     def say(self, text: str) -> None:

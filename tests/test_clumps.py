@@ -67,7 +67,7 @@ def test_threads_and_split_launches(found, monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"memory": 2**21, "fast": True}])
-def test_the_cuda_text_on_the_host(found, options):
+def test_the_simulated_gpu_gives_the_same_bits(found, options):
     with emulated_gpu(**options):
         assert first_difference(found, clumps_of(small_field(), engine="cupy")) is None
 

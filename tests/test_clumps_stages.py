@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from starfold_gpu.fitting.primitives.kdtree import build_trees
-from starfold_gpu.method.clumps import growth
+from starfold_gpu.method.clumps import growth, small_algebra
 from starfold_gpu.method.clumps.background import Background, Scaled, index_tables, scale_table
 from starfold_gpu.method.clumps.candidates import Candidate, without_repeats, without_rims
 from starfold_gpu.method.clumps.ellipsoids import (
@@ -30,6 +30,7 @@ from starfold_gpu.method.clumps.score import (
     score_cores,
 )
 from starfold_gpu.method.clumps.shapes import halves
+from tests.helpers import assert_close
 
 
 def covariances(random, count, axes):
@@ -222,3 +223,21 @@ def test_centres_and_spreads_are_off_by_about_their_errors():
         pulls.append([own.centre / own.centre_error, (own.spread - spread) / own.spread_error])
     np.testing.assert_allclose(np.mean(pulls, axis=0), 0, atol=0.4)
     np.testing.assert_allclose(np.std(pulls, axis=0), 1, atol=0.25)
+
+
+@pytest.mark.parametrize("columns", [1, 3, 12])
+def test_the_compiled_algebra_is_numpys(columns):
+    generator = np.random.default_rng(columns)
+    factors, vectors = generator.normal(size=(9, columns, 20)), generator.normal(size=(9, columns))
+    scatters, weights = factors @ factors.swapaxes(1, 2), generator.random(9)
+    inverses, logs = small_algebra.invert(scatters)
+    assert_close(inverses, np.linalg.inv(scatters), "float64")
+    assert_close(logs, np.linalg.slogdet(scatters)[1], "float64")
+    for matrices, some in ((inverses, vectors), (inverses[:1], vectors), (inverses, vectors[:1])):
+        products, squares = small_algebra.apply(matrices, some)
+        assert_close(products, (matrices @ some[..., None])[..., 0], "float64")
+        assert_close(squares, (products * some).sum(axis=1), "float64")
+    mean = small_algebra.mean_row(vectors, weights)
+    assert_close(mean, np.average(vectors, 0, weights), "float64")
+    expected = np.atleast_2d(np.cov(vectors.T, aweights=weights, bias=True))
+    assert_close(small_algebra.mean_square(vectors - mean, weights), expected, "float64")

@@ -271,7 +271,7 @@ def test_the_verdicts_rule(found, significant, gap, reproduction, calibrated, le
 
 
 @pytest.mark.slow
-def test_the_cuda_text_and_a_checkpoint_give_the_same_bits(tmp_path):
+def test_the_simulated_gpu_and_a_checkpoint_give_the_same_bits(tmp_path):
     config = replace(CONFIG, n_trials=3, n_explore=2, alpha=0.5, n_null_max=1, n_confirm=0)
     expected = starfold.recover(X[:80], config=config, engine="cpu", n_jobs=1)
     with emulated_gpu():

@@ -144,3 +144,10 @@ def test_the_command_takes_weights_and_a_setting(tmp_path):
     for option, cause in (("--params=size=3", "a name in --params"), ("--weights=1,b=2", "NAME=")):
         refused = run_command(*start, option, "-o", tmp_path / "other")
         assert refused.code == 2 and cause in refused.errors
+
+
+def test_a_given_setting_is_supported_where_one_column_parts_the_groups():
+    x = np.random.default_rng(0).normal(size=(240, 3)) + np.outer(np.arange(240) % 2, [9, 0, 0])
+    found = starfold.recover(x, params=starfold.Params(min_cluster_size=15), config=CONSENSUS)
+    assert (found.n_groups, found.gap_family, found.verdict) == (2, "unimodal_copula", "supported")
+    assert starfold.null_test(None, found, config=CONSENSUS).families == ("unimodal_copula",)

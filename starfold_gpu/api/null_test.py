@@ -55,10 +55,12 @@ def with_calibration(result: Result, null: NullEvidence, config: Config) -> Resu
 
 
 def _checked_config(
-    origin: Origin, config: Config | None, families: Sequence[str] | None, usual: str
+    origin: Origin, config: Config | None, families: Sequence[str] | None, usual: str, given: bool
 ) -> Config:
     own = Config.from_dict(origin.config)
     config = own if config is None else checked_type("config", config, Config)
+    if given:
+        config = config.for_given_setting()
     if differences := own.search_differences(config):
         raise InputError(f"this is another configuration ({', '.join(differences)}) {_MEANINGLESS}")
     chosen: Any = (config.null_families or (usual,)) if families is None else families
@@ -95,7 +97,7 @@ def null_test(
         By default the search's. It may differ only in what follows a search, such as `n_null_max`.
     families : sequence of str, optional
         The kinds of copy, as in `generate_null`. By default the configuration's `null_families`, or
-        else "unimodal_copula" for a consensus and "gaussian_copula" for a search.
+        else the run's own for a consensus or a given setting, and "gaussian_copula" for a search.
     random_state : int, optional
         If given, it must be the search's.
     engine : {"auto", "cpu", "cupy", "cuml"}, default "auto"
@@ -135,8 +137,9 @@ def null_test(
     assert isinstance(search, SearchResult)
     if search.first_look:
         raise InputError("this run searched twice, which no test can now repeat: run it again")
-    usual = SINGLE_PEAKED if hierarchy else "gaussian_copula"
-    config, seed = _checked_config(origin, config, families, usual), origin.random_state
+    usual = SINGLE_PEAKED if hierarchy else (search.given and search.family) or "gaussian_copula"
+    config = _checked_config(origin, config, families, usual, bool(search.given))
+    seed = origin.random_state
     if random_state is not None and checked_seed(random_state) != seed:
         raise InputError(f"random_state={random_state} is another seed {_MEANINGLESS}")
     with execution.open_engine() as device:

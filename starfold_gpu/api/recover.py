@@ -181,6 +181,7 @@ def recover(
     config, random_state = checked_config(config), checked_seed(random_state)
     if params is not None:
         checked_type("params", params, Params)
+        config = config.for_given_setting()
     inputs = read_inputs(
         X,
         columns=columns,
@@ -296,10 +297,10 @@ def _assess(
         seed = run.seed(Stream.CHECKS)
         consensus = check_consensus(run.engine, config, labels, worlds.world_labels, deployed, seed)
 
-    with run.stage("null", "Calibrating", most["null"]):
+    with run.stage("null", "Calibrating" * bool(config.null_families), most["null"]):
         null = calibrate(searched, search, hierarchy)
 
-    with run.stage("backends", "Comparing engines"):
+    with run.stage("backends", "Comparing engines" * config.check_backends):
         backends = compare_with_gpu(run, deployed, engine) if config.check_backends else None
 
     table, recall = inputs.table, fit.neighbour_recall

@@ -1,5 +1,7 @@
 """The command's output and exit codes. It imports the rest only once there is work to do."""
 
+import atexit
+import gc
 import importlib
 import io
 import json
@@ -42,6 +44,9 @@ def _explain(error: Exception) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     """Each command is the function `execute` in the module of its name."""
     options = make_parser().parse_args(argv)
+    if argv is None:  # the process is ours: its imports make many objects, and little garbage
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # names may hold what the terminal cannot show
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

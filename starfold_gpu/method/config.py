@@ -12,7 +12,7 @@ import numpy as np
 from starfold_gpu.checks import boolean, choice, choices, fraction, integer, real, set_fields
 from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.primitives.scaling import SCALINGS, Scaling, Weighted
-from starfold_gpu.method.nulls.copies import FAMILIES
+from starfold_gpu.method.nulls.copies import FAMILIES, SINGLE_PEAKED
 from starfold_gpu.method.scoring.plans import subset_size
 from starfold_gpu.method.space import Space
 
@@ -112,8 +112,9 @@ class Config:
     n_null_rescore : int, default 3
         The fresh copies that those are scored against, up to 1,000. With 0, no gap is taken.
     gap_family : str or None, default "gaussian_copula"
-        The search's copies: also "unimodal_copula" or "independent_marginals". With None, a gap
-        is just the score.
+        The published method's copies: also "unimodal_copula" or "independent_marginals". With
+        `second_look` they are always single-peaked. With None, no copy is made, and a gap is just
+        the score.
     n_worlds : int, default 32
         The refits that measure each row's support and each group's recurrence, from 2 to 32,767.
     world_fraction : float, default 0.8
@@ -263,6 +264,13 @@ class Config:
     def copy_family(self) -> str | None:
         """The family that gaps are taken against, or None if a gap is just the score."""
         return self.gap_family if self.n_null_rescore else None
+
+    def for_given_setting(self) -> Self:
+        """Its copies are single-peaked, as a consensus's are: a Gaussian copula keeps any groups
+        that one column separates. The published method keeps its own."""
+        if self.second_look and self.gap_family:
+            return dataclasses.replace(self, gap_family=SINGLE_PEAKED)
+        return self
 
     def to_dict(self) -> dict[str, Any]:
         """Through JSON, so that it is the same before and after saving."""

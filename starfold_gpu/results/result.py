@@ -30,8 +30,8 @@ class Result(Record):
     verdict_reason : str
         Why, in one sentence.
     labels : ndarray of int
-        Each row's group, from the consensus of many fits or, with ``second_look=False``, from one
-        fit.
+        Each row's group, from the consensus of many fits or, with `params` or
+        ``second_look=False``, from one fit.
     strengths : ndarray of float
         How far inside its group each row lies, from 0 to 1: the share of its neighbours that are in
         the group or, for one fit, HDBSCAN's strength.
@@ -59,7 +59,7 @@ class Result(Record):
         That layout if it is 2-D, or else a further one that is.
     params : Params
         The setting that best reproduces the consensus. For one fit, or one group, it is the
-        search's winner.
+        search's winner, or the setting that you gave.
     deployed_params : Params
         The same, with its sizes moved from a subset to all the rows.
     default_params : Params
@@ -67,7 +67,7 @@ class Result(Record):
     default_labels : ndarray of int
         The labels from one fit of it, for comparison.
     search : SearchResult
-        The search for the setting with the largest gap.
+        The settings that were tried, and how `params` was chosen among them.
     confirmation : Confirmation or None
         The gap of `params` on fresh subsets and copies. None with ``n_confirm=0``.
     gap_family : str or None

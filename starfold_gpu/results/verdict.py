@@ -82,7 +82,7 @@ def _of_groups(result: Record, copies: str) -> Verdict:
     tested = f"{count:,} of {result.n_groups:,} groups {'is' if count == 1 else 'are'} significant"
     tested = tested if count else "no group is significant"
     if confirmed is None:
-        return Verdict(WEAK if count else UNSUPPORTED, f"{tested}, and the gap was not confirmed")
+        return Verdict(WEAK if count else UNSUPPORTED, f"{tested}, and no gap was measured")
     reason = f"{tested}, and {_measured(confirmed, copies)}"
     if count and confirmed.gap > 0:
         return Verdict(SUPPORTED, reason)

@@ -1,13 +1,10 @@
-"""The two densities of the local mixture: a clump seen through each row's errors, and the field.
-
-Sums over rows go through `einsum`, whose order, unlike BLAS's, does not depend on threads.
-"""
+"""The two densities of the local mixture: a clump seen through each row's errors, and the field."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from starfold_gpu.method.clumps.ellipsoids import LEAST_VARIANCE
+from starfold_gpu.method.clumps.small_algebra import apply, invert, mean_row, mean_square, steadied
 
 # A halo's variance over its core's in one column, and its share of the rows: what is assumed, with
 # the weight of `PRIOR_ROWS`, and the most that is allowed.
@@ -31,30 +28,20 @@ class Residuals(NamedTuple):
 
 def residuals(model: Gaussian, points: np.ndarray, errors: np.ndarray | None = None) -> Residuals:
     scatters = model.scatter[None] if errors is None else model.scatter + errors
-    precisions, offsets = np.linalg.inv(scatters), points - model.centre
-    pulls = np.einsum("rij,rj->ri", precisions, offsets)
-    squares = np.einsum("ri,ri->r", pulls, offsets)
-    return Residuals(precisions, pulls, -(np.linalg.slogdet(2 * np.pi * scatters)[1] + squares) / 2)
+    precisions, logs = invert(scatters)
+    pulls, squares = apply(precisions, points - model.centre)
+    return Residuals(precisions, pulls, -(logs + points.shape[1] * np.log(2 * np.pi) + squares) / 2)
 
 
 def mean_of(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return values[0] if len(values) == 1 else np.einsum("r,r...", weights / weights.sum(), values)
-
-
-def _mean_square(vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.einsum("ri,rj->ij", vectors * (weights / weights.sum())[:, None], vectors)
-
-
-def _steadied(scatter: np.ndarray, count: float) -> np.ndarray:
-    """Few rows show correlations by chance, and would flatten a Gaussian onto themselves."""
-    doubt = np.clip((len(scatter) / count) ** 2, 1e-9, 1)
-    floor = doubt * np.diag(scatter) + LEAST_VARIANCE
-    return (1 - doubt) * (scatter + scatter.T) / 2 + np.diag(floor)
+    if len(values) == 1:
+        return values[0]
+    return mean_row(values.reshape(len(values), -1), weights).reshape(values.shape[1:])
 
 
 def moments(points: np.ndarray, weights: np.ndarray) -> Gaussian:
     centre = mean_of(points, weights)
-    return Gaussian(centre, _steadied(_mean_square(points - centre, weights), weights.sum()))
+    return Gaussian(centre, steadied(mean_square(points - centre, weights), weights.sum()))
 
 
 def deconvolve(
@@ -68,9 +55,9 @@ def deconvolve(
     for (centre, scatter), own, precision, weight in zip(
         models, found, precisions, weights, strict=True
     ):
-        observed = _mean_square(own.pulls - np.einsum("rij,j->ri", own.precisions, shift), weight)
+        observed = mean_square(own.pulls - apply(own.precisions, shift[None])[0], weight)
         scatter = scatter + scatter @ (observed - precision) @ scatter
-        improved.append(Gaussian(centre + shift, _steadied(scatter, counts.sum())))
+        improved.append(Gaussian(centre + shift, steadied(scatter, counts.sum())))
     return improved
 
 
@@ -94,7 +81,9 @@ class Profile(NamedTuple):
     def improved(self, found: list[Residuals], weights: np.ndarray) -> "Profile":
         (centre, core), (_, halo) = deconvolve(self.parts, found, weights)
         count, in_halo = weights.sum(), weights[1].sum()
-        stretch = _with_prior(np.diag(halo) / np.diag(self.core.scatter), in_halo, USUAL_STRETCH)
+        stretch = _with_prior(
+            halo.diagonal() / self.core.scatter.diagonal(), in_halo, USUAL_STRETCH
+        )
         stretch = np.clip(stretch, 1, MOST_STRETCH)
         scatter = core + in_halo / count * (halo / np.sqrt(np.outer(stretch, stretch)) - core)
         share = min(_with_prior(in_halo / count, count, USUAL_HALO), MOST_HALO)
@@ -118,6 +107,6 @@ def field_density(
     centre, axes = mean_of(points, weights), points.shape[1]
     flat = axes / (axes + weights.sum() ** 2 / np.square(weights).sum())  # the prior's weight
     centre += flat * (taper.centre - centre)
-    scatter = (1 - flat) * _mean_square(points - centre, weights) + flat * taper.scatter
+    scatter = (1 - flat) * mean_square(points - centre, weights) + flat * taper.scatter
     tapered = residuals(Gaussian(centre, scatter), points).log_density
     return weights.sum() * np.exp(tapered + squares / 2)

@@ -72,6 +72,8 @@ class Run:
         began, asked, made = time.perf_counter(), self.n_fits, self.progress.fits
         self.progress.title(title)
         yield
+        if self.progress.fits == made:
+            self.progress.skip_time()
         self.progress.expect(self.progress.fits - made - most_fits)
         self.stage_seconds[name] = time.perf_counter() - began
         self.stage_fits[name] = self.n_fits - asked
