@@ -186,7 +186,7 @@ def test_each_fit_is_counted_and_made_once(found):
 
 def test_the_searchs_layouts_are_not_made_again_and_the_estimate_counts_each_fit(found):
     fits = found.provenance["stage_fits"]
-    assert fits["groups"] == 4 * 3 * 2 + 4 * 3  # for four copies, and to reproduce the groups
+    assert fits["groups"] == 4 * 3 * 3 + 4 * 3  # for four copies, and to reproduce the groups
     spare = 3 - fits["reference"]  # a flat layout is its own map
     assert starfold.estimate(*X.shape, CONFIG).most_fits == sum(fits.values()) + spare
 

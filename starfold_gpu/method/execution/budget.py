@@ -18,7 +18,7 @@ from starfold_gpu.method.config import Config
 EPOCH_SECONDS, ROW_SECONDS = 9e-8, 1.5e-5
 # Of the consensus of a copy, in the test of the groups. Fewer layouts agree more by chance, so the
 # test errs on the safe side.
-COPY_SETTINGS, COPY_SUBSETS, COPY_EPOCHS = 3, 2, 100
+COPY_SETTINGS, COPY_EPOCHS = 3, 100
 # Of the fits that only check a consensus. It is UMAP's own for a large table, and on a small one
 # further epochs change neither a group's recurrence nor the gap.
 CHECKING_EPOCHS = 200
@@ -85,7 +85,7 @@ def most_fits_by_stage(config: Config, given: bool) -> dict[str, int]:
     search, groups = 2 * subsets * tables if given else most_search_fits(config), 0
     if config.second_look and not given:
         search = (config.n_explore + 1) * subsets
-        groups = config.n_null_max * COPY_SETTINGS * COPY_SUBSETS * (tables - 1)
+        groups = config.n_null_max * min(COPY_SETTINGS, config.n_explore) * subsets * (tables - 1)
         groups += config.n_explore + min(FINALISTS, config.n_explore) * (subsets - 1)
     return {
         "search": search,

@@ -1,6 +1,5 @@
 """A run's default answer: the consensus of the design's layouts, with a test of each group."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from starfold_gpu.method.execution.budget import (
     CHECKING_EPOCHS,
     COPY_EPOCHS,
     COPY_SETTINGS,
-    COPY_SUBSETS,
 )
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.copies import SINGLE_PEAKED
@@ -32,10 +30,9 @@ class Answer(NamedTuple):
 
 def _copy_evidence(run: Run, found: Consensus) -> tuple[float, ...]:
     """The evidence of the best group in each of some single-peaked copies."""
-    run = replace(run, config=replace(run.config, n_resamples=COPY_SUBSETS))
     run = run.with_epochs(COPY_EPOCHS)
     ranked = sorted(layout_settings(run), key=lambda params: params.n_neighbors)
-    settings = ranked[(len(ranked) - COPY_SETTINGS) // 2 :][:COPY_SETTINGS]
+    settings = ranked[max(len(ranked) - COPY_SETTINGS, 0) // 2 :][:COPY_SETTINGS]
 
     def measure(numbers: range) -> list[float]:
         copies = (Copy(SINGLE_PEAKED, run.seed(Stream.GROUP_TEST_COPY, n)) for n in numbers)
