@@ -171,5 +171,7 @@ def test_momentum_parts_the_many_groups_of_a_large_table(monkeypatch):
         return np.median(KDTree(centres).query(centres, 2)[0][:, 1])
 
     with_momentum = usual_gap()
-    monkeypatch.setattr(layout, "plan_for", lambda _: Plan(200, has_momentum=False, window=0))
+    monkeypatch.setattr(
+        "starfold_gpu.fitting.prepared.plan_for", lambda _: Plan(200, has_momentum=False, window=0)
+    )
     assert with_momentum > 1.25 * usual_gap()

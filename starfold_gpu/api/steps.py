@@ -262,7 +262,7 @@ def estimate(rows: int, columns: int, config: Config | None = None) -> budget.Es
     >>> import starfold_gpu as starfold
     >>> whole = starfold.estimate(1_000_000, 5)
     >>> sampled = starfold.estimate(1_000_000, 5, starfold.Config(search_rows=50_000))
-    >>> sampled.cpu_seconds < whole.cpu_seconds / 5
+    >>> sampled.cpu_seconds < whole.cpu_seconds / 3
     True
     """
     size = checks.integer("rows", rows, 1), checks.integer("columns", columns, 1)

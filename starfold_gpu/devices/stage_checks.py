@@ -132,7 +132,9 @@ def layout(engine: Engine) -> list[Any]:
     prepared = _prepared(engine)
     origin = prepared.graphs, prepared.starts, prepared.shuffle, _memberships(engine, prepared)
     large_tables = Plan(epochs=21, has_momentum=True, window=32)
-    return [lay_out(engine, *origin, SETTINGS, [1, 2], plan) for plan in (None, large_tables)]
+    return [
+        lay_out(engine, *origin, SETTINGS, [1, 2], plan) for plan in (prepared.plan, large_tables)
+    ]
 
 
 def layout_widths(engine: Engine) -> list[Any]:

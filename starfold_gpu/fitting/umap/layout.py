@@ -106,11 +106,11 @@ def lay_out(
     memberships: Memberships,
     settings: Sequence[Params],
     seeds: Sequence[int],
-    plan: Plan | None = None,
+    plan: Plan,
 ) -> Any:
     """Float32 layouts of shape (fit, row, axis), as wide as the widest setting."""
     count, rows = len(settings), starts.shape[1]
-    positions, plan = count_positions(rows), plan or plan_for(rows)
+    positions = count_positions(rows)
     components = [setting.n_components for setting in settings]
     dims = max(components)
     sampled = SampledEdges(
