@@ -223,10 +223,10 @@ def _doomed_run(x, folder: str, fits_before: int, in_a_write: bool, done) -> Non
         if due and done.value >= fits_before:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def counting(engine, prepared, batch, *rest):
+    def counting(*arguments):
         die_if(not in_a_write)
-        done.value += len(batch)
-        return start_batch(engine, prepared, batch, *rest)
+        done.value += len(arguments[-1])
+        return start_batch(*arguments)
 
     fits._start_batch, os.fsync = counting, lambda file: (die_if(in_a_write), fsync(file))
     starfold.recover(x, config=SMALL, checkpoint=folder, engine="cpu", n_jobs=1)
