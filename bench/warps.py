@@ -27,7 +27,7 @@ from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
 from starfold_gpu.fitting.primitives.scaling import subsets_of
-from starfold_gpu.fitting.umap.layout import lay_out
+from starfold_gpu.fitting.umap.layout import count_epochs, lay_out
 from starfold_gpu.method.clumps.background import COPIES, Background, index_tables, scale_table
 from starfold_gpu.method.clumps.growth import grow
 from tests.emulator import emulated_gpu
@@ -77,6 +77,7 @@ class Call(NamedTuple):
     stage: str
     tables: list[tuple[int, tuple[int, ...]]]
     work: dict[str, np.ndarray]  # by kernel, without that of the stages that it calls
+    epochs: float  # as a share of those of a whole layout of `ROWS`
 
 
 def _is_in(module, function: Callable) -> bool:
@@ -89,7 +90,8 @@ def _watched(metered: bool) -> Iterator[tuple[MeteredDevice, list[Call]]]:
 
     def watching(stage: str, function: Callable, describe: Callable) -> Callable:
         def call(*arguments, **options):
-            calls.append(Call(stage, describe(*arguments, **options), no_work()))
+            epochs = min(arguments[-1].epochs / count_epochs(ROWS), 1) if function is lay_out else 1
+            calls.append(Call(stage, describe(*arguments, **options), no_work(), epochs))
             outer, device.work = device.work, calls[-1].work if metered else None
             outcome = function(*arguments, **options)
             outcome = iter(list(outcome)) if isinstance(outcome, Iterator) else outcome
@@ -170,13 +172,13 @@ def scale_run(recorded: list[Call], stage: str, rows: int) -> dict[str, np.ndarr
     simulated = [call for call in simulate_stages(rows) if call.stage == stage]
     kernels = sorted({name for call in simulated for name in call.work})
     by_setting = defaultdict(list)
-    for _, ((size, setting),), work in simulated:
+    for _, ((size, setting),), work, _ in simulated:
         if size == rows:
             by_setting[setting].append([work[name] for name in kernels])
     price, totals = _interpolator(by_setting), np.zeros((len(kernels), len(Work._fields)))
     for call in (call for call in recorded if call.stage == stage):
         sizes, settings = zip(*call.tables, strict=True)
-        each = price(settings)
+        each = price(settings) * np.where(np.equal(kernels, "run_epoch"), call.epochs, 1)[:, None]
         summed = np.tensordot(np.array(sizes) / RECORDED_ROWS, each, 1)
         totals += np.where(SHARED_BY_A_BATCH, each.max(axis=0), summed)
     return dict(zip(kernels, totals, strict=True))
