@@ -28,6 +28,7 @@ from starfold_gpu.fitting import fits, prepared
 from starfold_gpu.fitting.prepared import GraphSpec
 from starfold_gpu.fitting.primitives.scaling import subsets_of
 from starfold_gpu.method.consensus import consensus
+from starfold_gpu.method.execution.cache import UNFINISHED
 from starfold_gpu.method.execution.executor import Executor
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Worker
@@ -249,7 +250,7 @@ def killed_runs():
             (process := processes.Process(target=_doomed_run, args=doom)).start()
             process.join()
             found["killed"] += process.exitcode == -signal.SIGKILL
-            found["left half a file"] += any(Path(folder).glob("*.tmp"))
+            found["left half a file"] += any(Path(folder).glob(UNFINISHED))
             resumed = starfold.recover(x, config=SMALL, checkpoint=folder, engine="cpu")
         found["equal bits"] += first_difference(whole, resumed) is None
         found["most fits redone"] = max(

@@ -31,7 +31,7 @@ def test_the_limit_that_binds_sets_the_time():
 def test_a_run_is_priced_between_the_settings_and_a_batch_shares_its_launches(monkeypatch):
     def call(rows, *settings, **work):
         tables = [(rows, (own,)) for own in settings]
-        return warps.Call("stage", tables, {"kernel": np.array(Work(**work))})
+        return warps.Call("stage", tables, {"kernel": np.array(Work(**work))}, epochs=1)
 
     simulated = [call(9000, k, lines=k**2, launches=k) for k in (10, 40)]
     monkeypatch.setattr(warps, "simulate_stages", lambda _: simulated)
