@@ -236,9 +236,10 @@ def fit_scalers(engine: Engine, subsets: Subsets, scaling: Scaling) -> Scalers:
     engine.sort(columns)
     scalers = Scalers(*(engine.empty((count, width), kind) for kind in ("f8", "f8", "i4")))
     name, weights = Weighted(scaling, (1.0,) * width) if isinstance(scaling, str) else scaling
-    kind, relative = SCALINGS.index(name), np.divide(weights, max(weights))
+    kind = SCALINGS.index(name)
     engine.launch(measure_columns, (count, width), columns, kind, scalers)
-    if scaling != name or kind == _NONE:
+    if isinstance(scaling, Weighted) or kind == _NONE:
+        relative = np.divide(weights, max(weights))
         engine.launch(weigh_columns, (count, 1), engine.upload(relative, np.float64), kind, scalers)
     return scalers
 

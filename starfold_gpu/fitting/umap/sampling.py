@@ -24,6 +24,7 @@ from starfold_gpu.engines.language import (
     where,
 )
 from starfold_gpu.fitting.neighbours.graph import (
+    CACHED_ROWS,
     Graphs,
     edge_count,
     edges_from,
@@ -43,7 +44,6 @@ SAMPLE_STRIDE = 25  # near SAMPLES over the golden ratio squared: each epoch get
 RUN_STARTS = SAMPLES + 1  # the spare last one takes the edges that come after the last sample
 NO_START = np.int32(-1)
 EDGES_AT_ONCE = 8
-CACHED_ROWS = 2**15  # a larger graph is prefetched
 CACHED_VECTORS = 24  # of edge weights, kept from the first pass for the second
 EDGE_STREAM, SHIFT_STREAM, JITTER_STREAM = 0, 1, 2  # of a fit's random numbers
 
