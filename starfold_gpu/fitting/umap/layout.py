@@ -17,6 +17,7 @@ from starfold_gpu.fitting.umap.epochs import State, half_norm, run_epoch
 from starfold_gpu.fitting.umap.forces import UNIT
 from starfold_gpu.fitting.umap.fuzzy import Memberships
 from starfold_gpu.fitting.umap.sampling import (
+    BLUR_STREAM,
     CYCLE,
     JITTER_STREAM,
     SAMPLES,
@@ -87,15 +88,19 @@ def unshuffle_layout(
     shuffle: Shuffle,
     state: State,
     parity: int,
+    seeds: Annotated[I64, "fit"],
+    blurs: Annotated[F32, "fit axis"],
     layouts: Annotated[F32, "fit row axis"],
 ) -> None:
-    """layouts[row] = y[position_of[row]] / UNIT, after the last epoch."""
+    """layouts[row] = y[position_of[row]] / UNIT + a uniform blur, after the last epoch."""
     # A row that lists only its own repeats is tied to nothing else, so it joins the first of them.
     only_repeats = key_value(memberships.last_key[fit, row]) == f32(0)
     leader = first_twin(graphs, memberships.source[fit], row) if only_repeats else row
     position = shuffle.position_of[memberships.source[fit], leader]
     for axis in range(layouts.shape[2]):
-        layouts[fit, row, axis] = state.by_position[fit, parity, position, axis] / UNIT
+        draw = f32(uniform(seeds[fit], BLUR_STREAM - axis, leader) - 0.5)
+        reached = state.by_position[fit, parity, position, axis] / UNIT
+        layouts[fit, row, axis] = reached + blurs[fit, axis] * draw
 
 
 def lay_out(
@@ -131,6 +136,6 @@ def lay_out(
     )
     engine.launch(run_epoch, grid, sampled, schedule, state, steps=plan.epochs, dims=dims)
     layouts = engine.empty((count, rows, dims), np.float32)
-    ending = shuffle, state, plan.epochs & 1, layouts
+    ending = shuffle, state, plan.epochs & 1, sampled.seeds, schedule.blurs, layouts
     engine.launch(unshuffle_layout, (count, rows), graphs, memberships, *ending)
     return layouts

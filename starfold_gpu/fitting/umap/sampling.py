@@ -45,7 +45,8 @@ RUN_STARTS = SAMPLES + 1  # the spare last one takes the edges that come after t
 NO_START = np.int32(-1)
 EDGES_AT_ONCE = 8
 CACHED_VECTORS = 24  # of edge weights, kept from the first pass for the second
-EDGE_STREAM, SHIFT_STREAM, JITTER_STREAM = 0, 1, 2  # of a fit's random numbers
+# Of a fit's random numbers. The first counts down by axis, and the last counts up.
+BLUR_STREAM, EDGE_STREAM, SHIFT_STREAM, JITTER_STREAM = -1, 0, 1, 2
 
 
 class Shuffle(NamedTuple):

@@ -5,7 +5,10 @@ whole creeps. UMAP's 500 epochs are enough for the groups of a small table to pa
 large one are not: its many groups would stay where they started, on top of each other. Nesterov's
 momentum adds up the slow, steady motion of a group, and smaller steps keep its rows together.
 
-Only a flat layout gets it. With more axes groups have room to miss each other, and momentum would
+Steps so small also let a group settle into threads and knots, far finer than UMAP's own last steps
+leave it, and HDBSCAN would cut it at the knots. So such a layout ends with a slight blur.
+
+Only a flat layout gets momentum. With more axes groups have room to miss each other, and it would
 draw together those whose tails touch.
 """
 
@@ -26,6 +29,7 @@ SMALL_TABLE = 10_000  # rows, as in UMAP
 FLAT_COMPONENTS = 2  # at most
 RATE_WITH_MOMENTUM = np.float32(0.1)  # at the first epoch, where it is 1 without
 FRICTION = 4  # momentum = left / (left + FRICTION), so a push lasts a quarter of the epochs left
+BLUR = 0.035  # wide, and uniform: its deviation is a tenth of the repulsion's softening length
 WINDOW = 2048  # a power of two: the positions that give an update's negative samples, if in blocks
 
 
@@ -41,6 +45,7 @@ class Schedule(NamedTuple):
     curves: Annotated[F32, "fit force term"]
     rates: Annotated[F32, "fit epoch"]
     momenta: Annotated[F32, "fit epoch"]
+    blurs: Annotated[F32, "fit axis"]
     shifts: Annotated[I32, "fit epoch update"]
     rows: int
     window: int
@@ -74,13 +79,14 @@ def make_schedule(
     """The rate falls evenly to 0. The momentum falls too, so that the rows come to rest."""
     done = np.arange(plan.epochs, dtype=np.float32)
     rates, left = 1 - done / np.float32(plan.epochs), done[::-1]
-    coasts = np.array(
-        [[plan.has_momentum and own.n_components <= FLAT_COMPONENTS] for own in settings]
-    )
+    components = np.array([[own.n_components] for own in settings])
+    coasts = plan.has_momentum & (components <= FLAT_COMPONENTS)
+    own_axes = np.arange(components.max()) < components
     schedule = Schedule(
         curves=engine.upload([curve_terms(own.min_dist) for own in settings], np.float32),
         rates=engine.upload(np.where(coasts, rates * RATE_WITH_MOMENTUM, rates), np.float32),
         momenta=engine.upload(left / (left + FRICTION) * coasts, np.float32),
+        blurs=engine.upload(BLUR * (coasts & own_axes), np.float32),
         shifts=engine.empty((len(settings), plan.epochs, UPDATES), np.int32),
         rows=rows,
         window=plan.window,
