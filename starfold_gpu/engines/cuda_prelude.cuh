@@ -156,9 +156,7 @@ template <class Piece> INLINE Piece& piece_at(CArray<float, 1> row, int axis) {
   CHECK_INDEX(axis + Index(sizeof(Piece) / sizeof(float)) - 1, row.shape.extents[0]);
   return reinterpret_cast<Piece&>(row[axis]);
 }
-INLINE void gather_rows(CArray<float, 1> out, CArray<float, 2> table, CArray<int, 1> rows,
-                        Index i) {
-  const CArray<float, 1> row = table._slicing(load(rows, i));
+INLINE void copy_row(CArray<float, 1> out, CArray<float, 1> row) {
   const int axes = out.shape.extents[0];
 #pragma unroll
   for (int axis = 0; axis < axes; axis += 4) {
@@ -172,6 +170,13 @@ INLINE void gather_rows(CArray<float, 1> out, CArray<float, 2> table, CArray<int
       out[axis] = two.x;
     }
   }
+}
+INLINE void gather_rows(CArray<float, 1> out, CArray<float, 2> table, CArray<int, 1> rows,
+                        Index i) {
+  copy_row(out, table._slicing(load(rows, i)));
+}
+INLINE void load_rows(CArray<float, 1> out, CArray<float, 2> table, Index i) {
+  copy_row(out, table._slicing(i + lane_numbers()));
 }
 INLINE void store_rows(CArray<float, 2> table, Index i, CArray<float, 1> values) {
   const CArray<float, 1> row = table._slicing(i + lane_numbers());

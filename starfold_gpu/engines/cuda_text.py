@@ -130,7 +130,7 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("min", "max", "fma", "sqrt", "each_lane"), _common),
     **dict.fromkeys(("float_bits", "lane_numbers", "least_lane", "sum_lanes"), _always(np.int32)),
     **dict.fromkeys(
-        ("store", "gather_rows", "store_rows", "prefetch", "atomic_add", "atomic_min"),
+        ("store", "gather_rows", "load_rows", "store_rows", "prefetch", "atomic_add", "atomic_min"),
         lambda *_: _cuda_types.void,
     ),
     "bits_float": _always(np.float32),

@@ -90,9 +90,10 @@ count_into: Any = Builtin("count_into")  # (shared, bins, wanted): add 1 at each
 load: Any = Builtin("load")  # (array, first): array[first + lane]
 store: Any = Builtin("store")  # (array, first, values)
 # (out, table, rows, first): out[axis] = table[rows[first + lane], axis], for a local `out`.
-# In this and the next, the table's rows must be `row_width(axes)` long.
+# In this and the next two, the table's rows must be `row_width(axes)` long.
 gather_rows: Any = Builtin("gather_rows")
-store_rows: Any = Builtin("store_rows")  # (table, first, values): table[first + lane, axis]
+load_rows: Any = Builtin("load_rows")  # (out, table, first): table[first + lane, axis]
+store_rows: Any = Builtin("store_rows")  # (table, first, values): and back
 prefetch: Any = Builtin("prefetch")  # (array, index): a hint to the CPU's cache; nothing on a GPU
 
 # (array, index, value), on int64 alone: the order of threads then cannot change the outcome.

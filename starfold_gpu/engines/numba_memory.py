@@ -185,27 +185,36 @@ def _transpose(builder: Any, pieces: Sequence[Any]) -> Sequence[Any]:
     return _transpose_blocks(builder, parts)
 
 
+def _read_rows(builder: Any, axes: int, out: Any, table: Any, rows: Sequence[Any]) -> None:
+    """Hardware gathers fetch one value at a time. Transposing pieces of rows is faster."""
+    for begin in range(0, axes, 4):
+        width, pieces = 4 if axes - begin > 2 else 2, []
+        for row in rows:
+            offset = builder.add(builder.mul(row, INT64(row_width(axes))), INT64(begin))
+            pieces.append(builder.load(_span(builder, table, [INT64(0), offset], width), align=4))
+        for axis, vector in zip(range(begin, axes), _transpose(builder, pieces), strict=False):
+            builder.store(vector, _locate(builder, out, [INT64(axis)])[0])
+
+
 @intrinsic
 def _gather_rows(_: Any, out: View, table: View, rows: View, first: Any) -> Any:
-    # Hardware gathers fetch one value at a time; loading pieces of rows and transposing is faster.
     def generate(_: Any, builder: Any, __: Any, values: Any) -> None:
-        starts = []
+        listed = []
         for lane in range(out.dtype.lanes):
             address, _ = _locate(builder, values[2], [builder.add(values[3], INT64(lane))])
-            starts.append(builder.zext(builder.load(address), INT64))
-        for begin in range(0, out.size, 4):
-            width = 4 if out.size - begin > 2 else 2
-            pieces = []
-            for row in starts:
-                offset = builder.add(builder.mul(row, INT64(row_width(out.size))), INT64(begin))
-                span = _span(builder, values[1], [INT64(0), offset], width)
-                pieces.append(builder.load(span, align=4))
-            for axis, vector in zip(
-                range(begin, out.size), _transpose(builder, pieces), strict=False
-            ):
-                builder.store(vector, _locate(builder, values[0], [INT64(axis)])[0])
+            listed.append(builder.zext(builder.load(address), INT64))
+        _read_rows(builder, out.size, values[0], values[1], listed)
 
     return types.none(out, table, rows, types.int64), generate
+
+
+@intrinsic
+def _load_rows(_: Any, out: View, table: View, first: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> None:
+        rows = [builder.add(values[2], INT64(lane)) for lane in range(out.dtype.lanes)]
+        _read_rows(builder, out.size, values[0], values[1], rows)
+
+    return types.none(out, table, types.int64), generate
 
 
 @intrinsic
@@ -276,6 +285,7 @@ BUILTINS = {
     "count_into": _count_into,
     "store": _store,
     "gather_rows": _gather_rows,
+    "load_rows": _load_rows,
     "store_rows": _store_rows,
     "prefetch": _prefetch,
     "atomic_add": _atomic("add"),

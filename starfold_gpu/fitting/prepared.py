@@ -105,7 +105,7 @@ def prepare(
     graphs = empty_graphs(engine, count, rows, spec.k(rows))
     starts = engine.empty((count, rows, spec.n_components), np.float32)
     shuffle = empty_shuffle(engine, count, rows)
-    queries = 0 if held_out is None else held_out.shape[1]
+    plan, queries = spec.plan(rows), 0 if held_out is None else held_out.shape[1]
     voters = engine.empty((count, queries, min(VOTERS, rows)), np.int64)
     kept = engine.empty((count, rows, columns), np.float32) if engine.library_fit else None
 
@@ -122,7 +122,7 @@ def prepare(
         add_incoming_edges(engine, own_graphs)
         if rows <= SMALL_TABLE:  # it fits in cache in its own order
             engine.launch(number_rows, order.shape, order)
-        shuffle_rows(engine, order, shuffle.part(span))
+        shuffle_rows(engine, order, shuffle.part(span), keep_order=plan.window > 0)
         if kept is None:
             find_starts(engine, scaled, own_graphs, order, starts[span])
         else:
@@ -143,7 +143,7 @@ def prepare(
         graphs,
         starts,
         shuffle,
-        spec.plan(rows),
+        plan,
         voters,
         np.array(twins),
         recalls,

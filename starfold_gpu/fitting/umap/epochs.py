@@ -21,8 +21,11 @@ from starfold_gpu.engines.language import (
     f32,
     fma,
     gather_rows,
+    i64,
+    in_lane,
     kernel,
     load,
+    load_rows,
     local,
     prefetch,
     store,
@@ -46,51 +49,65 @@ CACHED_VALUES = 2**19  # a larger layout is prefetched, as it no longer stays in
 
 
 class State(NamedTuple):
-    """The layout, double-buffered by the epoch's parity, and stored in both orders.
+    """The layout and its pool of negative samples, both double-buffered by the epoch's parity.
 
-    Attractions gather whole rows from `by_position`. Repulsions read runs of positions from
-    `by_axis`, which has each position's `half_norm` after the last axis.
+    Attractions gather whole rows from `by_position`. Repulsions read runs of slots from `pool`,
+    which has each one's `_half_norm` after the last axis.
 
     With momentum both hold where the rows are headed. If the repulsions read where they were, a
     moving group would be driven on by its own trail.
     """
 
     by_position: Annotated[F32, "fit parity position padded_axis"]
-    by_axis: Annotated[F32, "fit parity axis_or_norm position"]
+    pool: Annotated[F32, "fit parity axis_or_norm slot"]
     reached: Annotated[F32, "fit axis position"]  # by the last epoch's updates, before its momentum
 
 
 @device_function
-def half_norm(point: Array, dims: int) -> Lanes:
+def _half_norm(point: Array) -> Lanes:
     """h(y) = |y|^2 / 2 + SOFTENING / 4, so that h(y) + h(z) - y.z = (|y - z|^2 + SOFTENING) / 2."""
     norm = each_lane(f32(0.5) * SOFTENING)
-    for axis in range(dims):
+    for axis in range(DIMS):
         norm = fma(point[axis], point[axis], norm)
     return f32(0.5) * norm
 
 
 @device_function
-def _load_point(point: Array, by_axis: Array, first: int) -> None:
-    for axis in range(DIMS):
-        point[axis] = load(by_axis[axis], first)
+def offer_to_pool(pool: Array, point: Array, first: int, epoch: int, schedule: Schedule) -> None:
+    """Put the rows from position `first` on, or the one whose turn it is, in that epoch's pool."""
+    norm = _half_norm(point)
+    if schedule.window == 0:
+        for axis in range(DIMS):
+            store(pool[axis], first, point[axis])
+        store(pool[DIMS], first, norm)
+        return
+    strip, place = split(first, STRIP)
+    lane = (strip + epoch - place) & (STRIP - 1)
+    if lane < LANES and strip < schedule.slots:
+        slot = i64(schedule.slot_of[strip])
+        while slot < pool.shape[1]:  # the slots past the last repeat the first
+            for axis in range(DIMS):
+                pool[axis, slot] = in_lane(point[axis], lane)
+            pool[DIMS, slot] = in_lane(norm, lane)
+            slot += schedule.slots
 
 
 @device_function
 def _squared_distances(
-    squared: Array, own: Array, neighbour: Array, by_axis: Array, position: int
+    squared: Array, own: Array, neighbour: Array, pool: Array, slot: int
 ) -> None:
     """To the neighbour; and, softened and halved, to each negative sample.
 
     Those come from a dot product, which is half the work. The softening hides its rounding.
     """
-    norm, squared[ATTRACTION] = half_norm(own, DIMS), each_lane(SMALLEST_SQUARED)
+    norm, squared[ATTRACTION] = _half_norm(own), each_lane(SMALLEST_SQUARED)
     for negative in range(NEGATIVES):
-        squared[REPULSION + negative] = load(by_axis[DIMS], position + negative)
+        squared[REPULSION + negative] = load(pool[DIMS], slot + negative)
     for axis in range(DIMS):
         gap, opposite = own[axis] - neighbour[axis], f32(-1) * own[axis]
         squared[ATTRACTION] = fma(gap, gap, squared[ATTRACTION])
         for negative in range(NEGATIVES):
-            other = load(by_axis[axis], position + negative)
+            other = load(pool[axis], slot + negative)
             squared[REPULSION + negative] = fma(opposite, other, squared[REPULSION + negative])
     for negative in range(NEGATIVES):
         softened = squared[REPULSION + negative] + norm
@@ -98,9 +115,7 @@ def _squared_distances(
 
 
 @device_function
-def _apply_gradient(
-    own: Array, strengths: Array, neighbour: Array, by_axis: Array, position: int
-) -> None:
+def _apply_gradient(own: Array, strengths: Array, neighbour: Array, pool: Array, slot: int) -> None:
     """own += the sum of strength * (own - other), with the terms in `own` collected."""
     others, total = local(DIMS, each_lane(f32(0))), f32(1) + strengths[ATTRACTION]
     for axis in range(DIMS):
@@ -108,7 +123,7 @@ def _apply_gradient(
     for negative in range(NEGATIVES):
         total += strengths[REPULSION + negative]
         for axis in range(DIMS):
-            other = load(by_axis[axis], position + negative)
+            other = load(pool[axis], slot + negative)
             others[axis] = fma(strengths[REPULSION + negative], other, others[axis])
     for axis in range(DIMS):
         own[axis] = fma(total, own[axis], f32(-1) * others[axis])
@@ -150,9 +165,9 @@ def run_epoch(
     gains, squared, strengths = local(2, zero), local(FORCES, zero), local(FORCES, zero)
     gains[ATTRACTION] = rate * curve[ATTRACTION, GAIN]
     gains[REPULSION] = rate * curve[REPULSION, GAIN]
-    by_position, by_axis = state.by_position[fit, parity], state.by_axis[fit, parity]
+    by_position, pool = state.by_position[fit, parity], state.pool[fit, parity]
     own, neighbour = local(DIMS, zero), local(DIMS, zero)
-    _load_point(own, by_axis, first)
+    load_rows(own, by_position, first)
     # With no window, a position past the last row computes the very numbers of the one it repeats.
     original = first if first < schedule.rows else first % schedule.rows
     anchor = first & (schedule.window - 1) if schedule.window > 0 else original
@@ -163,14 +178,12 @@ def run_epoch(
         _prefetch_neighbours(by_position, neighbours[next_strip], place)
     for update in range(UPDATES):
         gather_rows(neighbour, by_position, neighbours[strip, update], place)
-        position = anchor + schedule.shifts[fit, step, update]
-        position = position if position < schedule.rows else position - schedule.rows
-        _squared_distances(squared, own, neighbour, by_axis, position)
+        slot = anchor + schedule.shifts[fit, step, update]
+        slot = slot if slot < schedule.slots else slot - schedule.slots
+        _squared_distances(squared, own, neighbour, pool, slot)
         find_strengths(strengths, squared, gains, curve)
-        _apply_gradient(own, strengths, neighbour, by_axis, position)
+        _apply_gradient(own, strengths, neighbour, pool, slot)
     if schedule.momenta[fit, step] > f32(0):
         _look_ahead(own, state.reached[fit], first, schedule.momenta[fit, step])
     store_rows(state.by_position[fit, 1 - parity], first, own)
-    for axis in range(DIMS):
-        store(state.by_axis[fit, 1 - parity, axis], first, own[axis])
-    store(state.by_axis[fit, 1 - parity, DIMS], first, half_norm(own, DIMS))
+    offer_to_pool(state.pool[fit, 1 - parity], own, first, step + 1, schedule)

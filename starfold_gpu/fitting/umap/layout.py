@@ -9,11 +9,23 @@ from typing import Annotated, Any
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.engines.language import F32, I32, I64, f32, kernel, row_width, sqrt, store
+from starfold_gpu.engines.language import (
+    DIMS,
+    F32,
+    I32,
+    I64,
+    each_lane,
+    f32,
+    kernel,
+    load_rows,
+    local,
+    row_width,
+    sqrt,
+)
 from starfold_gpu.fitting.neighbours.graph import Graphs, first_twin
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.primitives.arithmetic import key_value, uniform
-from starfold_gpu.fitting.umap.epochs import State, half_norm, run_epoch
+from starfold_gpu.fitting.umap.epochs import State, offer_to_pool, run_epoch
 from starfold_gpu.fitting.umap.forces import UNIT
 from starfold_gpu.fitting.umap.fuzzy import Memberships
 from starfold_gpu.fitting.umap.sampling import (
@@ -27,7 +39,7 @@ from starfold_gpu.fitting.umap.sampling import (
     Shuffle,
     sample_edges,
 )
-from starfold_gpu.fitting.umap.schedule import SMALL_TABLE, Plan, make_schedule, plan_for
+from starfold_gpu.fitting.umap.schedule import SMALL_TABLE, Plan, Schedule, make_schedule, plan_for
 from starfold_gpu.fitting.umap.shuffling import count_positions
 
 START_SPREAD = np.float32(2.9)  # the deviation of UMAP's start, uniform on [0, 10]
@@ -65,7 +77,7 @@ def initialise_layout(
     """
     row = shuffle.row_at[sources[fit], position]
     widening = min(sqrt(max(f32(starts.shape[1]) / f32(SMALL_TABLE), f32(1))), WIDEST_START)
-    axes, point = state.by_axis.shape[2] - 1, state.by_position[fit, 0, position]
+    axes, point = state.reached.shape[1], state.by_position[fit, 0, position]
     for axis in range(axes):
         value = f32(0)
         if axis < components[fit]:
@@ -74,9 +86,15 @@ def initialise_layout(
             )
             value += f32(JITTER * (uniform(seeds[fit], JITTER_STREAM + axis, row) - 0.5))
         point[axis] = value * UNIT
-        state.by_axis[fit, 0, axis, position] = point[axis]
         state.reached[fit, axis, position] = point[axis]
-    store(state.by_axis[fit, 0, axes], position, half_norm(point, axes))
+
+
+@kernel(lanes=STRIP)
+def fill_pool(fit: int, first: int, schedule: Schedule, state: State) -> None:
+    """The negative samples of epoch 0, from the layout before it."""
+    point = local(DIMS, each_lane(f32(0)))
+    load_rows(point, state.by_position[fit, 0], first)
+    offer_to_pool(state.pool[fit, 0], point, first, 0, schedule)
 
 
 @kernel()
@@ -126,7 +144,7 @@ def lay_out(
     schedule = make_schedule(engine, plan, rows, settings, sampled)
     state = State(
         by_position=engine.empty((count, 2, positions, row_width(dims)), np.float32),
-        by_axis=engine.empty((count, 2, dims + 1, positions), np.float32),
+        pool=engine.empty((count, 2, dims + 1, count_positions(schedule.slots)), np.float32),
         reached=engine.empty((count, dims, positions), np.float32),
     )
     grid, widths = (count, positions), engine.upload(components, np.int32)
@@ -134,6 +152,7 @@ def lay_out(
     engine.launch(
         initialise_layout, grid, starts, memberships.source, widths, sampled.seeds, shuffle, state
     )
+    engine.launch(fill_pool, grid, schedule, state, dims=dims)
     engine.launch(run_epoch, grid, sampled, schedule, state, steps=plan.epochs, dims=dims)
     layouts = engine.empty((count, rows, dims), np.float32)
     ending = shuffle, state, plan.epochs & 1, sampled.seeds, schedule.blurs, layouts

@@ -22,15 +22,17 @@ from starfold_gpu.engines.language import F32, I32, i64, kernel
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.primitives.arithmetic import uniform
 from starfold_gpu.fitting.umap.forces import curve_terms
-from starfold_gpu.fitting.umap.sampling import NEGATIVES, SHIFT_STREAM, UPDATES, SampledEdges
-from starfold_gpu.fitting.umap.shuffling import count_blocks
+from starfold_gpu.fitting.umap.sampling import NEGATIVES, SHIFT_STREAM, STRIP, UPDATES, SampledEdges
+from starfold_gpu.fitting.umap.shuffling import random_order
 
 SMALL_TABLE = 10_000  # rows, as in UMAP
 FLAT_COMPONENTS = 2  # at most
 RATE_WITH_MOMENTUM = np.float32(0.1)  # at the first epoch, where it is 1 without
 FRICTION = 4  # momentum = left / (left + FRICTION), so a push lasts a quarter of the epochs left
 BLUR = 0.035  # wide, and uniform: its deviation is a tenth of the repulsion's softening length
-WINDOW = 2048  # a power of two: the positions that give an update's negative samples, if in blocks
+# Rows in tree order share this many slots at an update, a power of two, which stay in cache.
+WINDOW = 2048
+ORDERED_FROM_ROWS = STRIP * WINDOW  # so that the pool fills a window
 
 
 class Plan(NamedTuple):
@@ -38,7 +40,7 @@ class Plan(NamedTuple):
 
     epochs: int
     has_momentum: bool  # if the layout is flat
-    window: int  # 0 for a table of one block
+    window: int  # 0 for a shuffled table
 
 
 class Schedule(NamedTuple):
@@ -47,26 +49,28 @@ class Schedule(NamedTuple):
     momenta: Annotated[F32, "fit epoch"]
     blurs: Annotated[F32, "fit axis"]
     shifts: Annotated[I32, "fit epoch update"]
+    slot_of: Annotated[I32, "full_strip"]  # used only with a window
     rows: int
+    slots: int  # in the pool of negative samples
     window: int
 
 
 def plan_for(rows: int) -> Plan:
     is_large = rows > SMALL_TABLE
-    return Plan(200 if is_large else 500, is_large, WINDOW if count_blocks(rows) > 1 else 0)
+    return Plan(200 if is_large else 500, is_large, WINDOW if rows >= ORDERED_FROM_ROWS else 0)
 
 
 @kernel()
 def draw_shifts(fit: int, epoch: int, sampled: SampledEdges, schedule: Schedule) -> None:
-    """Negative sampling: at an update, position p is repelled by p + shift + j, j < NEGATIVES.
+    """Negative sampling: at an update, position p is repelled by the slots p + shift + j.
 
-    shift = 1 + (base + update * NEGATIVES) mod (rows - NEGATIVES), with one random base for the
-    epoch. So its negative samples are consecutive, which keeps them in cache, and never p itself.
+    j < NEGATIVES, and shift = 1 + (base + update * NEGATIVES) mod (slots - NEGATIVES), with one
+    random base for the epoch. So they are consecutive, which keeps them in cache, and never p.
 
-    Among blocks, consecutive positions are no fair sample. There the shifts are spaced evenly over
-    the table, and p is taken modulo the window, so that all rows share a few runs of positions.
+    In tree order, consecutive positions are near rows, which would share nearly all those slots.
+    There the shifts are spaced evenly over the pool, and p is taken modulo the window.
     """
-    others = max(schedule.rows - schedule.window - NEGATIVES, 1)
+    others = max(schedule.slots - NEGATIVES, 1)
     spacing = others // UPDATES if schedule.window > 0 else i64(NEGATIVES)
     base = i64(uniform(sampled.seeds[fit], SHIFT_STREAM, epoch) * others)
     for update in range(UPDATES):
@@ -88,7 +92,9 @@ def make_schedule(
         momenta=engine.upload(left / (left + FRICTION) * coasts, np.float32),
         blurs=engine.upload(BLUR * (coasts & own_axes), np.float32),
         shifts=engine.empty((len(settings), plan.epochs, UPDATES), np.int32),
+        slot_of=engine.upload(random_order(max(rows // STRIP, 1)), np.int32),
         rows=rows,
+        slots=rows // STRIP if plan.window else rows,
         window=plan.window,
     )
     engine.launch(draw_shifts, (len(settings), plan.epochs), sampled, schedule)

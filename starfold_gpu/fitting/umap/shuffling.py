@@ -1,11 +1,12 @@
-"""The order in which a layout stores its rows.
+"""The order in which a layout stores its rows, and the pool that gives its negative samples.
 
-A row's *position* is its shuffled index. A fixed offset from it then gives a random row, while
-neighbouring lanes or threads read neighbouring memory. Positions past the last row repeat the
-first rows, so that those reads need not wrap round.
+A row's *position* is where it is stored. Positions past the last row repeat the first rows, so that
+reads need not wrap round. Negative samples are runs of consecutive *slots* of a pool, so that
+neighbouring lanes or threads read neighbouring memory. The pool must therefore be in random order.
 
-A table too large for a CPU's cache is cut into *blocks* of nearby rows, along its k-d tree, and
-shuffled within each. Most of a row's neighbours are then in its own block, which stays in cache.
+A table that fits in a CPU's cache is shuffled, and is its own pool. A larger one keeps the order
+of its k-d tree, so that a row's neighbours are in cache. Each strip of its rows has one slot, at
+random, and its rows take turns to fill it: a stratified sample that is new in every epoch.
 """
 
 import functools
@@ -17,26 +18,18 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import I32, kernel, round_up
 from starfold_gpu.fitting.umap.sampling import NEGATIVES, STRIP, Shuffle
 
-BLOCKS_FROM_ROWS, BLOCK_ROWS = 2**17, 2**15  # the latter at most
-
 
 def count_positions(rows: int) -> int:
     return round_up(rows + STRIP + NEGATIVES, STRIP)
-
-
-def count_blocks(rows: int) -> int:
-    return -(-rows // BLOCK_ROWS) if rows >= BLOCKS_FROM_ROWS else 1
 
 
 def empty_shuffle(engine: Engine, count: int, rows: int) -> Shuffle:
     return Shuffle(*(engine.empty((count, n), np.int32) for n in (count_positions(rows), rows)))
 
 
-@functools.lru_cache(maxsize=2)
-def _shuffled_places(rows: int, blocks: int) -> np.ndarray:
-    generator = np.random.default_rng(0)
-    places = [generator.permutation(own) for own in np.array_split(np.arange(rows), blocks)]
-    return np.resize(np.concatenate(places).astype(np.int32), count_positions(rows))
+@functools.lru_cache(maxsize=4)
+def random_order(count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(count).astype(np.int32)
 
 
 @kernel()
@@ -44,18 +37,18 @@ def assign_positions(
     subset: int,
     position: int,
     order: Annotated[I32, "subset place"],
-    places: Annotated[I32, "position"],
+    places: Annotated[I32, "row"],
     shuffle: Shuffle,
 ) -> None:
-    """row_at[position] = order[places[position]], and `position_of` is its inverse."""
-    row = order[subset, places[position]]
+    """row_at[position] = order[places[position mod rows]], and `position_of` is its inverse."""
+    row = order[subset, places[position % places.shape[0]]]
     shuffle.row_at[subset, position] = row
-    if position < shuffle.position_of.shape[1]:
+    if position < places.shape[0]:
         shuffle.position_of[subset, row] = position
 
 
-def shuffle_rows(engine: Engine, order: Any, shuffle: Shuffle) -> None:
+def shuffle_rows(engine: Engine, order: Any, shuffle: Shuffle, keep_order: bool) -> None:
     """Fill in `shuffle`. `order` (subset, place) lists the rows so that near ones come together."""
     count, rows = shuffle.position_of.shape
-    places = engine.upload(_shuffled_places(rows, count_blocks(rows)), np.int32)
+    places = engine.upload(np.arange(rows) if keep_order else random_order(rows), np.int32)
     engine.launch(assign_positions, (count, count_positions(rows)), order, places, shuffle)
