@@ -96,6 +96,7 @@ INLINE Index first_lane(bool) { return 0; }
 INLINE int least_lane(int a) { return a; }
 INLINE int sum_lanes(int a) { return a; }
 template <class T> INLINE T in_lane(T a, Index) { return a; }
+template <class T> INLINE T shift_lanes(T before, T) { return before; }
 INLINE void sync_lanes() {}
 
 #define SHARED(T, name, size) T name[1][size]
@@ -124,6 +125,9 @@ INLINE int sum_lanes(int a) { return butterfly(a, [](int a, int b) { return a + 
 #endif
 template <class T> INLINE T in_lane(T a, Index lane) {
   return __shfl_sync(packet(), a, lane, LANES);
+}
+template <class T> INLINE T shift_lanes(T before, T a) {
+  return in_lane(lane_numbers() == LANES - 1 ? before : a, (lane_numbers() - 1) & (LANES - 1));
 }
 INLINE void sync_lanes() { __syncwarp(packet()); }
 

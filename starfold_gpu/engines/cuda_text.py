@@ -138,7 +138,7 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("sync_lanes", "count_into"), lambda *_: _cuda_types.void),
     **dict.fromkeys(("count_lanes", "first_lane", "append"), _always(np.int64)),
     "where": lambda *kinds: _common(*kinds[1:]),
-    "in_lane": lambda *kinds: kinds[0],
+    **dict.fromkeys(("in_lane", "shift_lanes"), lambda *kinds: kinds[0]),
     "load": lambda *kinds: kinds[0].child_type,
 }
 _BUILTINS: dict[str, Any] = {name: _Call(name, rule) for name, rule in _RESULTS.items()}

@@ -76,6 +76,7 @@ first_lane: Any = Builtin("first_lane")  # (condition): the lowest lane in which
 least_lane: Any = Builtin("least_lane")  # (values): the smallest, of int32
 sum_lanes: Any = Builtin("sum_lanes")  # (values): of int32
 in_lane: Any = Builtin("in_lane")  # (values, lane): one lane's value
+shift_lanes: Any = Builtin("shift_lanes")  # (before, values): up by one, after the last of `before`
 # (): in a warp, wait for the packet's other threads. It must come between their reads of an element
 # and a write to it, and between one lane's write and another's read.
 sync_lanes: Any = Builtin("sync_lanes")

@@ -244,6 +244,12 @@ def _in_lane(_: Any, vector: Vector, lane: Any) -> Any:
     return vector.dtype(vector, lane), lambda c, b, s, values: b.extract_element(*values)
 
 
+@intrinsic
+def _shift_lanes(_: Any, before: Vector, vector: Vector) -> Any:
+    picks = range(vector.lanes - 1, 2 * vector.lanes - 1)
+    return vector(vector, vector), lambda c, b, s, values: shuffle(b, values[0], values[1], picks)
+
+
 def of_width(lanes: int) -> dict[str, Any]:
     """The builtins that make vectors out of nothing, and so must be told how wide."""
 
@@ -278,6 +284,7 @@ BUILTINS = {
     "least_lane": _reduction("smin"),
     "sum_lanes": _reduction("add"),
     "in_lane": _in_lane,
+    "shift_lanes": _shift_lanes,
     "sync_lanes": intrinsic(lambda _: (types.none(), lambda c, *_: c.get_dummy_value())),
     "IN_WARP": False,
     "unrolled": range,

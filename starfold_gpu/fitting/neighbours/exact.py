@@ -6,6 +6,7 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import (
+    DIMS,
     F32,
     I32,
     I64,
@@ -30,8 +31,7 @@ from starfold_gpu.engines.language import (
     unrolled,
     where,
 )
-from starfold_gpu.fitting.primitives.arithmetic import FAR, NO_KEY, key_row, key_value, make_key
-from starfold_gpu.fitting.primitives.heap import heap_insert
+from starfold_gpu.fitting.primitives.arithmetic import FAR, NO_KEY, key_row, make_key
 from starfold_gpu.fitting.primitives.kdtree import (
     LEAF,
     LEAF_BITS,
@@ -42,6 +42,12 @@ from starfold_gpu.fitting.primitives.kdtree import (
     coordinate_at,
     node_at,
     number_rows,
+)
+from starfold_gpu.fitting.primitives.shortlist import (
+    copy_list,
+    insert_key,
+    kth_value,
+    list_capacity,
 )
 
 WHOLE_TREE = 30
@@ -180,22 +186,25 @@ def _offer_leaf(
     queries: Array,
     place: int,
     own_row: int,
-    heap: Array,
-    vacant: Array,
+    lists: Array,
+    k: int,
+    radius: float,
 ) -> float:
-    """Offer a leaf's points to the heap of the query at `place`. Returns its squared radius."""
-    radius = key_value(heap[0])
+    """Offer a leaf's points to the list of the query at `place`. Returns its new squared radius."""
     for start in range(leaf * LEAF, (leaf + 1) * LEAF, LANES):
         distances = _distances_within(queries, place, trees.points[entry], start, radius)
         near = (distances <= radius) & (lane_numbers() < i32(trees.size - start))
+        near = near & (load(trees.rows[entry], start) != i32(own_row))
         while any_lane(near):
             member = first_lane(near)
             near = near & (lane_numbers() != i32(member))
-            row = trees.rows[entry, start + member]
-            if row != own_row:
-                key = make_key(in_lane(distances, member), row)
-                radius = heap_insert(heap, key, vacant, place & (LANES - 1))
-    return radius
+            insert_key(
+                lists,
+                place & (LANES - 1),
+                k,
+                make_key(in_lane(distances, member), trees.rows[entry, start + member]),
+            )
+    return kth_value(lists, place & (LANES - 1), k)
 
 
 @kernel(lanes=LEAF, packets=True, fixed_axes="axis member")
@@ -207,11 +216,11 @@ def collect_nearest(
     skip_own_row: int,
     max_height: int,
     rotated: int,
-    heaps: Annotated[I64, "entry query rank"],
+    keys: Annotated[I64, "entry query rank"],
 ) -> None:
-    """k-nearest-neighbour search by packet traversal of the k-d tree, with a max-heap per query.
+    """k-nearest-neighbour search by packet traversal of the k-d tree, with a sorted list per query.
 
-    A heap ends with the k least keys (|query - x|^2, row). A node is skipped if its box is beyond
+    A list ends with the k least keys (|query - x|^2, row). A node is skipped if its box is beyond
     every query's k-th distance so far. During the traversal the lanes hold queries. Few of them
     have a neighbour in any one leaf, so for those the lanes hold the leaf's points.
     """
@@ -220,7 +229,7 @@ def collect_nearest(
     last_full_leaf = max((trees.size >> (LEAF_BITS + max_height) << max_height) - 1, 0)
     roots = min(load(queries.homes[entry], first) >> i32(LEAF_BITS), i32(last_full_leaf))
     low_axes = min(points.shape[1], LEADING_AXES) if rotated else points.shape[1]
-    gaps, vacant = local(BLOCK, radius), local(LANES, heaps.shape[2])
+    gaps, lists, k = local(BLOCK, radius), local(DIMS, each_lane(i64(NO_KEY))), keys.shape[2]
     block, passed, height = min(i64(BLOCK), trees.leaves), 0, 0
     while 1 << height < block:
         height += 1
@@ -251,11 +260,13 @@ def collect_nearest(
             while any_lane(waiting):
                 lane = first_lane(waiting)
                 waiting = waiting & (lane_numbers() != i32(lane))
-                query = i64(queries.rows[entry, first + lane])
-                own_row, heap = query if skip_own_row else -1, heaps[entry, query]
-                left = _offer_leaf(trees, entry, leaf, points, first + lane, own_row, heap, vacant)
+                place, reach = first + lane, in_lane(radius, lane)
+                own_row = i64(queries.rows[entry, place]) if skip_own_row else -1
+                left = _offer_leaf(trees, entry, leaf, points, place, own_row, lists, k, reach)
                 radius = where(lane_numbers() == i32(lane), left, radius)
         passed, height = advance(passed, height, False)
+    for lane in range(min(LANES, queries.size - first)):
+        copy_list(lists, lane, keys[entry, queries.rows[entry, first + lane]])
 
 
 def _in_packets(engine: Engine, trees: Trees, points: Any) -> Queries:
@@ -298,8 +309,6 @@ def find_nearest(
     of that height.
     """
     queries = _own_packets(engine, trees) if own else _in_packets(engine, trees, points)
-    keys.fill(NO_KEY)
     search = trees, queries, own, max_height, rotated
     grid = points.shape[0], queries.rows.shape[1]
-    engine.launch(collect_nearest, grid, *search, keys)
-    engine.sort(keys)
+    engine.launch(collect_nearest, grid, *search, keys, dims=list_capacity(keys.shape[2]))
