@@ -21,6 +21,7 @@ _PYTHON_BUILTINS = {name: Builtin(name) for name in ("min", "max")}
 class ArrayParameter:
     dtype: np.dtype
     axes: tuple[str, ...]
+    constants: tuple[int, ...]  # each axis's length if it was declared, as in "lane=16", or else 0
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def _parameter(hint: Any) -> Parameter:
         return int
     if typing.get_origin(hint) is typing.Annotated:
         array, axes = typing.get_args(hint)
-        return ArrayParameter(np.dtype(array.element), tuple(axes.split()))
+        names, _, lengths = zip(*(axis.partition("=") for axis in axes.split()), strict=True)
+        return ArrayParameter(np.dtype(array.element), names, tuple(int(n or 0) for n in lengths))
     return RecordParameter(hint, _annotated(hint))
 
 
@@ -64,6 +66,13 @@ def _leaves(kernel: Kernel) -> list[tuple[str, Any]]:
     return [leaf for group in groups for leaf in group.items()]
 
 
+@functools.cache
+def constant_lengths(kernel: Kernel) -> dict[str, int]:
+    arrays = (own for _, own in _leaves(kernel) if isinstance(own, ArrayParameter))
+    pairs = (pair for own in arrays for pair in zip(own.axes, own.constants, strict=True))
+    return {axis: length for axis, length in pairs if length}
+
+
 def flatten(kernel: Kernel, arguments: Sequence[Any]) -> list[Any]:
     """A launch's arguments as words: integers, and each array followed by its extents.
 
@@ -71,7 +80,7 @@ def flatten(kernel: Kernel, arguments: Sequence[Any]) -> list[Any]:
     declared, and axes that share a name but not a length.
     """
     words: list[Any] = []
-    extents: dict[str, int] = {}
+    extents = dict(constant_lengths(kernel))
     values = [value for own in arguments for value in (own if isinstance(own, tuple) else (own,))]
     for (name, parameter), value in zip(_leaves(kernel), values, strict=True):
         if parameter is int:

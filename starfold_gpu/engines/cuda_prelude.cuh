@@ -103,6 +103,7 @@ INLINE void sync_lanes() {}
 INLINE void count_into(CArray<int, 1> counts, int bin, bool wanted) {
   if (wanted) ++counts[bin];
 }
+INLINE int lanes_before(bool) { return 0; }
 #else
 // A warp's packets go their own ways, so every collective names the threads of one alone.
 INLINE unsigned packet_start() { return threadIdx.x & (32 - LANES); }
@@ -135,13 +136,23 @@ INLINE void sync_lanes() { __syncwarp(packet()); }
 INLINE void count_into(CArray<int, 1> counts, int bin, bool wanted) {
   if (wanted) atomicAdd(&counts[bin], 1);
 }
+INLINE int lanes_before(bool condition) {
+  return __popc(ballot(condition) & ((1u << (threadIdx.x & 31)) - 1));
+}
 #endif
+
+INLINE Index enqueue(CArray<int, 1> queue, Index size, int value, bool wanted) {
+  const int place = int(size) + lanes_before(wanted);
+  if (wanted) queue[place] = value;
+  return size + count_lanes(wanted);
+}
 
 template <class T, int N> INLINE CArray<T, 1> local(T (&memory)[N], T value) {
 #pragma unroll
   for (int i = 0; i < N; ++i) memory[i] = value;
   return {memory, {{N}}};
 }
+template <class T, int N> INLINE CArray<T, 1> scratch(T (&memory)[N], T) { return {memory, {{N}}}; }
 template <class T, int N> INLINE CArray<T, 1> pool(T (&memory)[N], T) { return {memory, {{N}}}; }
 template <class T, int PACKETS, int N> INLINE CArray<T, 1> shared(T (&memory)[PACKETS][N], T) {
   return {memory[threadIdx.x / LANES % PACKETS], {{N}}};

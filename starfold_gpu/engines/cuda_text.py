@@ -136,13 +136,13 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     "bits_float": _always(np.float32),
     "any_lane": _always(np.bool_),
     **dict.fromkeys(("sync_lanes", "count_into"), lambda *_: _cuda_types.void),
-    **dict.fromkeys(("count_lanes", "first_lane", "append"), _always(np.int64)),
+    **dict.fromkeys(("count_lanes", "first_lane", "append", "enqueue"), _always(np.int64)),
     "where": lambda *kinds: _common(*kinds[1:]),
     **dict.fromkeys(("in_lane", "shift_lanes"), lambda *kinds: kinds[0]),
     "load": lambda *kinds: kinds[0].child_type,
 }
 _BUILTINS: dict[str, Any] = {name: _Call(name, rule) for name, rule in _RESULTS.items()}
-_BUILTINS |= {name: _NewArray(name) for name in ("local", "pool", "shared")}
+_BUILTINS |= {name: _NewArray(name) for name in ("local", "scratch", "pool", "shared")}
 _BUILTINS["unrolled"] = _Unrolled()
 
 
@@ -212,6 +212,7 @@ def cuda_text(variant: binding.Variant) -> str:
             _cuda_types.void,
         )
     functions = result.code.replace('#include "cupy/float16.cuh"', "")
+    fixed = dict(zip(kernel.fixed_axes, lengths, strict=True))
     records = {kind._definition(): None for kind in supplied if isinstance(kind, _Record)}
     return "\n".join(
         [
@@ -219,8 +220,6 @@ def cuda_text(variant: binding.Variant) -> str:
             resources.files(__package__).joinpath("cuda_prelude.cuh").read_text(),
             *records,
             functions.replace("__device__", "INLINE").replace("ptrdiff_t", "Index"),
-            _entry_point(
-                kernel, dict(zip(kernel.fixed_axes, lengths, strict=True)), result.func_name
-            ),
+            _entry_point(kernel, fixed | binding.constant_lengths(kernel), result.func_name),
         ]
     )

@@ -26,7 +26,10 @@ u64: Any = np.uint64
 
 
 class Array:
-    """A C-ordered array on an engine's device. Annotate as `Annotated[F32, "fit row axis"]`."""
+    """A C-ordered array on an engine's device. Annotate as `Annotated[F32, "fit row axis"]`.
+
+    An axis written as "lane=16" has that length, which is then compiled in.
+    """
 
     element: ClassVar[type[np.generic]]
     shape: tuple[int, ...]
@@ -82,12 +85,16 @@ shift_lanes: Any = Builtin("shift_lanes")  # (before, values): up by one, after 
 sync_lanes: Any = Builtin("sync_lanes")
 
 local: Any = Builtin("local")  # (size, value): a private array of constant size, filled
-pool: Any = Builtin("pool")  # (size, value): as `local`, unfilled, with room to `append` that many
+scratch: Any = Builtin("scratch")  # (size, value): as `local`, unfilled
+pool: Any = Builtin("pool")  # (size, value): as `scratch`, with room to `append` that many
 # (pool, size, values, wanted): the new size. The CPU keeps the whole vector if any lane is wanted.
 # A thread keeps only its own wanted values, so its size is its own: compare it within `any_lane`.
 append: Any = Builtin("append")
 shared: Any = Builtin("shared")  # (size, value): an unfilled array that a packet's lanes share
 count_into: Any = Builtin("count_into")  # (shared, bins, wanted): add 1 at each wanted lane's bin
+# (shared, size, values, wanted): the new size, after the wanted lanes' values in their order. The
+# CPU may also overwrite the places that the others would take.
+enqueue: Any = Builtin("enqueue")
 load: Any = Builtin("load")  # (array, first): array[first + lane]
 store: Any = Builtin("store")  # (array, first, values)
 # (out, table, rows, first): out[axis] = table[rows[first + lane], axis], for a local `out`.

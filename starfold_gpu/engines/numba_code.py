@@ -65,23 +65,27 @@ def _numba_type(parameter: binding.Parameter) -> Any:
 
 def _unpacker(kernel: Kernel) -> Any:
     """The inverse of `binding.flatten`, in compiled code."""
-    arguments = types.Tuple([_numba_type(p) for p in binding.parameters(kernel).values()])
+    parameters = binding.parameters(kernel).values()
+    arguments = types.Tuple([_numba_type(own) for own in parameters])
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, values[0]).data
         words = (builder.load(cgutils.gep(builder, data, i)) for i in itertools.count())
 
-        def read(kind: Any, words: Iterator[Any]) -> Any:
-            if isinstance(kind, types.BaseTuple):
-                return context.make_tuple(builder, kind, [read(field, words) for field in kind])
-            if isinstance(kind, numba_memory.View):
+        def read(parameter: binding.Parameter, words: Iterator[Any]) -> Any:
+            kind = _numba_type(parameter)
+            if isinstance(parameter, binding.RecordParameter):
+                fields = [read(field, words) for field in parameter.fields.values()]
+                return context.make_tuple(builder, kind, fields)
+            if isinstance(parameter, binding.ArrayParameter):
                 pointer_type = context.get_value_type(kind.dtype).as_pointer()
                 pointer = builder.inttoptr(next(words), pointer_type)
-                extents = list(itertools.islice(words, kind.ndim))
+                given = zip(parameter.constants, words, strict=False)
+                extents = [word.type(length) if length else word for length, word in given]
                 return numba_memory.make_view(builder, pointer, extents)
             return next(words)
 
-        return read(arguments, words)
+        return context.make_tuple(builder, arguments, [read(own, words) for own in parameters])
 
     return intrinsic(lambda _, words: (arguments(words), generate))
 

@@ -193,7 +193,7 @@ def _where(_: Any, condition: Any, a: Any, b: Any) -> Any:
     return common(condition, a, b), generate
 
 
-def _lane_bits(builder: Any, condition: Any) -> Any:
+def lane_bits(builder: Any, condition: Any) -> Any:
     bits = builder.bitcast(condition, ir.IntType(condition.type.count))
     return builder.zext(bits, ir.IntType(64))
 
@@ -201,7 +201,7 @@ def _lane_bits(builder: Any, condition: Any) -> Any:
 def holds_in_any(builder: Any, condition: Any) -> Any:
     if not isinstance(condition.type, ir.VectorType):
         return condition
-    return cgutils.is_not_null(builder, _lane_bits(builder, condition))
+    return cgutils.is_not_null(builder, lane_bits(builder, condition))
 
 
 @intrinsic
@@ -212,7 +212,7 @@ def _any_lane(_: Any, condition: Any) -> Any:
 @intrinsic
 def _count_lanes(_: Any, condition: Vector) -> Any:
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.ctpop(_lane_bits(builder, values[0]))
+        return builder.ctpop(lane_bits(builder, values[0]))
 
     return types.int64(condition), generate
 
@@ -220,7 +220,7 @@ def _count_lanes(_: Any, condition: Vector) -> Any:
 @intrinsic
 def _first_lane(_: Any, condition: Vector) -> Any:
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.cttz(_lane_bits(builder, values[0]), cgutils.true_bit)
+        return builder.cttz(lane_bits(builder, values[0]), cgutils.true_bit)
 
     return types.int64(condition), generate
 

@@ -12,7 +12,15 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
 
 from starfold_gpu.engines.language import row_width
-from starfold_gpu.engines.numba_lanes import INT32, Vector, convert, extend, holds_in_any, shuffle
+from starfold_gpu.engines.numba_lanes import (
+    INT32,
+    Vector,
+    convert,
+    extend,
+    holds_in_any,
+    lane_bits,
+    shuffle,
+)
 
 INT64 = ir.IntType(64)
 
@@ -144,6 +152,20 @@ def _count_into(_: Any, counts: View, bins: Vector, wanted: Vector) -> Any:
                 builder.store(builder.add(builder.load(address), INT32(1)), address)
 
     return types.none(counts, bins, wanted), generate
+
+
+@intrinsic
+def _enqueue(_: Any, queue: View, size: Any, vector: Vector, wanted: Vector) -> Any:
+    # Without AVX-512, LLVM's own compressing store would branch on every lane.
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        end, bits = values[1], lane_bits(builder, values[3])
+        for lane in range(vector.lanes):
+            address, _ = _locate(builder, values[0], [end])
+            builder.store(builder.extract_element(values[2], INT32(lane)), address)
+            end = builder.add(end, builder.and_(builder.lshr(bits, INT64(lane)), INT64(1)))
+        return end
+
+    return types.int64(queue, types.int64, vector, wanted), generate
 
 
 @intrinsic
@@ -280,9 +302,11 @@ def of_width(lanes: int) -> dict[str, Any]:
 
 BUILTINS = {
     "local": _private_array(1, filled=True),
+    "scratch": _private_array(1, filled=False),
     "shared": _private_array(1, filled=False),
     "append": _append,
     "count_into": _count_into,
+    "enqueue": _enqueue,
     "store": _store,
     "gather_rows": _gather_rows,
     "load_rows": _load_rows,

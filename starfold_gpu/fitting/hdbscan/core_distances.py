@@ -161,7 +161,7 @@ def _bracket(
     return low, high, min(left, i32(HIGHEST_RANK))
 
 
-@kernel(lanes=LEAF, packets=True, fixed_axes="axis member")
+@kernel(lanes=LEAF, packets=True, fixed_axes="axis")
 def select_core_distances(
     fit: int,
     first: int,

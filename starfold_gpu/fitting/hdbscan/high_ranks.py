@@ -160,7 +160,7 @@ def _ranked(
     return high
 
 
-@kernel(lanes=LEAF, packets=True, fixed_axes="axis member")
+@kernel(lanes=LEAF, packets=True, fixed_axes="axis")
 def select_high_ranks(
     fit: int,
     first: int,

@@ -121,7 +121,7 @@ def _record_edge(forest: Forest, fit: int, row: int, key: int) -> int:
     return min(key, known) | i64(NO_ROW)
 
 
-@kernel(lanes=LEAF, packets=True, fixed_axes="axis member")
+@kernel(lanes=LEAF, packets=True, fixed_axes="axis")
 def nearest_other_component(
     fit: int,
     first: int,

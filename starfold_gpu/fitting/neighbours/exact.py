@@ -1,4 +1,10 @@
-"""Exact Euclidean neighbours, as keys that sort by (squared distance, row)."""
+"""Exact Euclidean neighbours, as keys that sort by (squared distance, row).
+
+A packet of nearby queries walks the k-d tree down to *blocks* of 16 leaves. In many dimensions its
+queries want different leaves, so a block is searched in three passes over pairs of a leaf and a
+query: list those whose box is near enough, sieve them by distance, and insert what is left. The
+first two have no branch that depends on a distance, for which a CPU would wait and often guess wrong.
+"""
 
 from typing import Annotated, Any, NamedTuple
 
@@ -14,9 +20,9 @@ from starfold_gpu.engines.language import (
     Array,
     Lanes,
     any_lane,
-    count_lanes,
     device_function,
     each_lane,
+    enqueue,
     f32,
     first_lane,
     fma,
@@ -28,10 +34,15 @@ from starfold_gpu.engines.language import (
     load,
     local,
     round_up,
+    scratch,
+    shared,
+    store,
+    sync_lanes,
     unrolled,
     where,
 )
-from starfold_gpu.fitting.primitives.arithmetic import FAR, NO_KEY, key_row, make_key
+from starfold_gpu.fitting.primitives.algebra import split
+from starfold_gpu.fitting.primitives.arithmetic import FAR, INFINITY, NO_KEY, key_row, make_key
 from starfold_gpu.fitting.primitives.kdtree import (
     LEAF,
     LEAF_BITS,
@@ -51,13 +62,13 @@ from starfold_gpu.fitting.primitives.shortlist import (
 )
 
 WHOLE_TREE = 30
-BLOCK_HEIGHT = 3  # of the subtrees whose leaves' boxes are all measured, with no descent
+BLOCK_HEIGHT = LEAF_BITS  # of the subtrees whose leaves' boxes are measured at once, one to a lane
 BLOCK = 1 << BLOCK_HEIGHT
-# In a rotated table the boxes of low nodes, which are many, are measured along the leading axes
-# alone. High ones keep every axis, as groups may differ along any.
+# In a rotated table the sieve and the boxes of low nodes, which are many, take the leading axes
+# alone. High nodes keep every axis, as groups may differ along any.
 LEADING_AXES, LOW_HEIGHT = 12, 5
-AXES_AT_ONCE = 8  # summed between two looks at whether a leaf is already too far
-FEW_QUERIES = 2  # are quicker served one at a time than sieved
+PAIRS = BLOCK * LEAF  # the most in a block. Each is its leaf's first place plus its query's lane
+PAIRS_AT_ONCE = 4  # so that their sums overlap in time
 
 
 class Queries(NamedTuple):
@@ -65,8 +76,26 @@ class Queries(NamedTuple):
 
     rows: Annotated[I32, "entry query_place"]
     homes: Annotated[I32, "entry query_place"]  # a place in the home leaf
-    points: Annotated[F32, "entry packet axis member"]
+    points: Annotated[F32, f"entry packet axis member={LEAF}"]
     size: int
+
+
+class LeafBoxes(NamedTuple):
+    lower: Annotated[F32, f"entry block leading_axis block_leaf={BLOCK}"]
+    upper: Annotated[F32, f"entry block leading_axis block_leaf={BLOCK}"]
+
+
+@kernel()
+def transpose_boxes(entry: int, leaf: int, trees: Trees, boxes: LeafBoxes) -> None:
+    """Store the leaves' boxes by block and axis. Empty ones fill up a tree of less than a block."""
+    block, member = split(leaf, BLOCK)
+    for axis in range(boxes.lower.shape[2]):
+        lower, upper = INFINITY, -INFINITY
+        if leaf < trees.leaves:
+            lower = trees.lower[entry, trees.leaves + leaf, axis]
+            upper = trees.upper[entry, trees.leaves + leaf, axis]
+        boxes.lower[entry, block, axis, member] = lower
+        boxes.upper[entry, block, axis, member] = upper
 
 
 @device_function
@@ -112,159 +141,166 @@ def gather_queries(
 
 
 @device_function
-def _block_distances(
-    trees: Trees, entry: int, leaf: int, queries: Array, first: int, axes: int, gaps: Array
-) -> None:
-    """gaps[turn] = `box_distance_along` to the leaf `leaf ^ turn`."""
-    lower, upper, totals = trees.lower[entry], trees.upper[entry], local(BLOCK, each_lane(f32(0)))
-    for axis in unrolled(axes):
-        query = coordinate_at(queries, first, axis)
-        for turn in range(BLOCK):
-            node = trees.leaves + ((leaf ^ turn) & (trees.leaves - 1))
-            gap = query - max(lower[node, axis], min(query, upper[node, axis]))
-            totals[turn] = fma(gap, gap, totals[turn])
-    for turn in range(BLOCK):
-        gaps[turn] = totals[turn]
-
-
-@device_function
-def _take_first(values: Array) -> Lanes:
-    """The others move up: with no index that varies, a GPU keeps them in registers."""
-    taken = values[0]
-    for index in range(BLOCK - 1):
-        values[index] = values[index + 1]
-    return taken
-
-
-@device_function
-def _sieve(members: Array, queries: Array, first: int, waiting: Lanes, radius: Lanes) -> Lanes:
-    """Drop waiting queries that have none of a leaf's points within their radius.
-
-    Most that reach a leaf's box are such. All pairs at once take less time than three queries in
-    turn, and the leading axes are often enough.
-    """
-    totals, summed = local(LEAF, each_lane(f32(0))), 0
-    while summed < members.shape[0] and count_lanes(waiting) > FEW_QUERIES:
-        for axis in range(summed, min(summed + AXES_AT_ONCE, members.shape[0])):
-            query = coordinate_at(queries, first, axis)
-            for member in range(LEAF):
-                delta = query - members[axis, member]
-                totals[member] = fma(delta, delta, totals[member])
-        summed += AXES_AT_ONCE
-        even, odd = totals[0], totals[1]
-        for member in range(2, LEAF, 2):
-            even, odd = min(even, totals[member]), min(odd, totals[member + 1])
-        waiting = waiting & (min(even, odd) <= radius)
-    return waiting
-
-
-@device_function
-def _distances_within(
-    queries: Array, place: int, points: Array, first: int, radius: float
+def _distances_to_leaves(
+    boxes: LeafBoxes, entry: int, first: int, packet: Array, member: int
 ) -> Lanes:
-    """As `distances_from`, but the sums may stop short once all are beyond `radius`."""
-    total, summed = each_lane(f32(0)), 0
-    packet, member = queries[place >> LEAF_BITS], place & (LEAF - 1)
-    while summed + AXES_AT_ONCE <= points.shape[1]:
-        for axis in range(AXES_AT_ONCE):
-            delta = coordinate_at(points, first, summed + axis) - packet[summed + axis, member]
-            total = fma(delta, delta, total)
-        summed += AXES_AT_ONCE
-        if not any_lane(total <= radius):
-            return total
-    for axis in unrolled(summed, points.shape[1]):
-        delta = coordinate_at(points, first, axis) - packet[axis, member]
-        total = fma(delta, delta, total)
+    """`box_distance_along` from one query to a leaf in each lane."""
+    total = each_lane(f32(0))
+    for axis in unrolled(boxes.lower.shape[2]):
+        at, lower = packet[axis, member], coordinate_at(boxes.lower[entry], first, axis)
+        gap = at - max(lower, min(coordinate_at(boxes.upper[entry], first, axis), at))
+        total = fma(gap, gap, total)
     return total
 
 
 @device_function
-def _offer_leaf(
-    trees: Trees,
+def _list_pairs(
+    pairs: Array,
+    boxes: LeafBoxes,
     entry: int,
     leaf: int,
-    queries: Array,
-    place: int,
-    own_row: int,
+    height: int,
+    packet: Array,
+    first: int,
+    waiting: Lanes,
+    radii: Array,
+) -> int:
+    """Pair each waiting query with the leaves in its reach, of the subtree that holds `leaf`."""
+    count, left, start = 0, waiting, leaf >> height << height
+    while any_lane(left):
+        lane = first_lane(left)
+        left = left & (lane_numbers() != i32(lane))
+        for first_leaf in range(start & -LANES, start + (1 << height), LANES):
+            leaves = lane_numbers() + i32(first_leaf)
+            gaps = _distances_to_leaves(boxes, entry, first_leaf, packet, first + lane)
+            near = (gaps <= radii[lane]) & (leaves >> i32(height) == i32(leaf >> height))
+            count = enqueue(pairs, count, (leaves << i32(LEAF_BITS)) | i32(lane), near)
+    sync_lanes()
+    return count
+
+
+@device_function
+def _add_square(
+    total: Lanes, points: Array, start: int, packet: Array, member: int, axis: int
+) -> Lanes:
+    delta = coordinate_at(points, start, axis) - packet[axis, member]
+    return fma(delta, delta, total)
+
+
+@device_function
+def _sieve(
+    hits: Array,
+    sums: Array,
+    pairs: Array,
+    count: int,
+    points: Array,
+    packet: Array,
+    first: int,
+    axes: int,
+    radii: Array,
+) -> int:
+    """Keep the pairs with a point in reach along the first `axes`, and those squared distances."""
+    kept = 0
+    for offset in range(0, LEAF, LANES):
+        for index in range(0, count, PAIRS_AT_ONCE):
+            own, totals = local(PAIRS_AT_ONCE, i64(0)), local(PAIRS_AT_ONCE, each_lane(f32(0)))
+            for turn in unrolled(PAIRS_AT_ONCE):
+                own[turn] = i64(pairs[min(index + turn, count - 1)])
+            for axis in unrolled(axes):
+                for turn in unrolled(PAIRS_AT_ONCE):
+                    start, lane = (own[turn] & -LEAF) + offset, own[turn] & (LANES - 1)
+                    totals[turn] = _add_square(
+                        totals[turn], points, start, packet, first + lane, axis
+                    )
+            for turn in unrolled(PAIRS_AT_ONCE):
+                hits[kept], sums[kept] = i32(own[turn] + offset), totals[turn]
+                is_hit = any_lane(totals[turn] <= radii[own[turn] & (LANES - 1)])
+                kept += i64(is_hit) & i64(index + turn < count)
+    return kept
+
+
+@device_function
+def _insert_near(
     lists: Array,
+    lane: int,
     k: int,
+    trees: Trees,
+    entry: int,
+    start: int,
+    distances: Lanes,
     radius: float,
-) -> float:
-    """Offer a leaf's points to the list of the query at `place`. Returns its new squared radius."""
-    for start in range(leaf * LEAF, (leaf + 1) * LEAF, LANES):
-        distances = _distances_within(queries, place, trees.points[entry], start, radius)
-        near = (distances <= radius) & (lane_numbers() < i32(trees.size - start))
-        near = near & (load(trees.rows[entry], start) != i32(own_row))
-        while any_lane(near):
-            member = first_lane(near)
-            near = near & (lane_numbers() != i32(member))
-            insert_key(
-                lists,
-                place & (LANES - 1),
-                k,
-                make_key(in_lane(distances, member), trees.rows[entry, start + member]),
-            )
-    return kth_value(lists, place & (LANES - 1), k)
+    own_row: int,
+) -> None:
+    """Of the points from the place `start` on, those in one query's reach join its list."""
+    near = (distances <= radius) & (lane_numbers() < i32(trees.size - start))
+    near = near & (load(trees.rows[entry], start) != i32(own_row))
+    while any_lane(near):
+        point = first_lane(near)
+        near = near & (lane_numbers() != i32(point))
+        key = make_key(in_lane(distances, point), trees.rows[entry, start + point])
+        insert_key(lists, lane, k, key)
 
 
-@kernel(lanes=LEAF, packets=True, fixed_axes="axis member")
+@kernel(lanes=LEAF, packets=True, fixed_axes="axis leading_axis")
 def collect_nearest(
     entry: int,
     first: int,
     trees: Trees,
     queries: Queries,
+    boxes: LeafBoxes,
     skip_own_row: int,
     max_height: int,
-    rotated: int,
     keys: Annotated[I64, "entry query rank"],
 ) -> None:
     """k-nearest-neighbour search by packet traversal of the k-d tree, with a sorted list per query.
 
     A list ends with the k least keys (|query - x|^2, row). A node is skipped if its box is beyond
-    every query's k-th distance so far. During the traversal the lanes hold queries. Few of them
-    have a neighbour in any one leaf, so for those the lanes hold the leaf's points.
+    every query's k-th distance so far. The lanes hold queries during the traversal, then a block's
+    leaves, and then a leaf's points.
     """
     points, home = queries.points[entry], i64(queries.homes[entry, first]) >> LEAF_BITS
-    radius = where(lane_numbers() + first < queries.size, FAR, f32(-1))
+    packet, member = points[first >> LEAF_BITS], first & (LEAF - 1)
     last_full_leaf = max((trees.size >> (LEAF_BITS + max_height) << max_height) - 1, 0)
     roots = min(load(queries.homes[entry], first) >> i32(LEAF_BITS), i32(last_full_leaf))
-    low_axes = min(points.shape[1], LEADING_AXES) if rotated else points.shape[1]
-    gaps, lists, k = local(BLOCK, radius), local(DIMS, each_lane(i64(NO_KEY))), keys.shape[2]
-    block, passed, height = min(i64(BLOCK), trees.leaves), 0, 0
-    while 1 << height < block:
-        height += 1
+    leading, k = boxes.lower.shape[2], keys.shape[2]
+    lists, radii = local(DIMS, each_lane(i64(NO_KEY))), shared(LEAF, f32(0))
+    pairs, hits, sums = (
+        shared(PAIRS, i32(0)),
+        scratch(PAIRS, i32(0)),
+        scratch(PAIRS, each_lane(f32(0))),
+    )
+    store(radii, 0, where(lane_numbers() + first < queries.size, FAR, f32(-1)))
+    passed, height = 0, 0
     while passed < trees.leaves:
+        sync_lanes()
+        radius = load(radii, 0)
         # Searching in a loop of its own lets a warp's two packets do the dear steps together.
-        in_subtree, wanted = roots < i32(0), False
+        waiting = roots < i32(0)
         while passed < trees.leaves:
             node, level = node_at(trees, home, passed, height), i32(max(height, max_height))
             in_subtree = roots >> level == i32((node << height) - trees.leaves) >> level
-            axes = low_axes if height <= LOW_HEIGHT else points.shape[1]
+            axes = leading if height <= LOW_HEIGHT else points.shape[1]
             gap = box_distance_along(trees, entry, node, points, first, axes)
-            wanted = any_lane(in_subtree & (gap <= radius))
+            waiting = in_subtree & (gap <= radius)
+            wanted = any_lane(waiting)
             if wanted and height <= BLOCK_HEIGHT:
                 break
             passed, height = advance(passed, height, wanted)
-        if not wanted:
-            break
-        _block_distances(trees, entry, home ^ passed, points, first, low_axes, gaps)
-        turn = 0
-        while turn < block:
-            waiting = in_subtree & (_take_first(gaps) <= radius)
-            while turn + 1 < block and not any_lane(waiting):
-                waiting = in_subtree & (_take_first(gaps) <= radius)
-                turn += 1
-            leaf, turn = home ^ (passed + turn), turn + 1
-            if any_lane(waiting):
-                waiting = _sieve(trees.points[entry, leaf], points, first, waiting, radius)
-            while any_lane(waiting):
-                lane = first_lane(waiting)
-                waiting = waiting & (lane_numbers() != i32(lane))
-                place, reach = first + lane, in_lane(radius, lane)
-                own_row = i64(queries.rows[entry, place]) if skip_own_row else -1
-                left = _offer_leaf(trees, entry, leaf, points, place, own_row, lists, k, reach)
-                radius = where(lane_numbers() == i32(lane), left, radius)
-        passed, height = advance(passed, height, False)
+        count = _list_pairs(
+            pairs, boxes, entry, home ^ passed, height, packet, member, waiting, radii
+        )
+        leaves = trees.points[entry]
+        for hit in range(_sieve(hits, sums, pairs, count, leaves, packet, member, leading, radii)):
+            lane = i64(hits[hit]) & (LANES - 1)
+            start, distances = i64(hits[hit]) - lane, sums[hit]
+            for axis in unrolled(leading, points.shape[1]):
+                distances = _add_square(distances, leaves, start, packet, member + lane, axis)
+            own_row = i64(queries.rows[entry, first + lane]) if skip_own_row else -1
+            _insert_near(lists, lane, k, trees, entry, start, distances, radii[lane], own_row)
+            sync_lanes()
+            radii[lane] = kth_value(lists, lane, k)
+        if passed < trees.leaves:
+            passed, height = advance(passed, height, False)
     for lane in range(min(LANES, queries.size - first)):
         copy_list(lists, lane, keys[entry, queries.rows[entry, first + lane]])
 
@@ -309,6 +345,10 @@ def find_nearest(
     of that height.
     """
     queries = _own_packets(engine, trees) if own else _in_packets(engine, trees, points)
-    search = trees, queries, own, max_height, rotated
+    (count, _, axes), blocks = points.shape, -(-trees.leaves // BLOCK)
+    shape = count, blocks, min(axes, LEADING_AXES) if rotated else axes, BLOCK
+    boxes = LeafBoxes(engine.empty(shape, np.float32), engine.empty(shape, np.float32))
+    engine.launch(transpose_boxes, (count, blocks * BLOCK), trees, boxes)
+    search = trees, queries, boxes, own, max_height
     grid = points.shape[0], queries.rows.shape[1]
     engine.launch(collect_nearest, grid, *search, keys, dims=list_capacity(keys.shape[2]))

@@ -40,7 +40,7 @@ class Trees(NamedTuple):
     """Places from `size` on fill up the last leaf by repeating the last point."""
 
     rows: Annotated[I32, "entry place"]
-    points: Annotated[F32, "entry leaf axis member"]
+    points: Annotated[F32, f"entry leaf axis member={LEAF}"]
     lower: Annotated[F32, "entry node axis"]
     upper: Annotated[F32, "entry node axis"]
     size: int

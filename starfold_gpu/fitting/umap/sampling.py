@@ -61,7 +61,7 @@ class Shuffle(NamedTuple):
 
 class SampledEdges(NamedTuple):
     seeds: Annotated[I64, "fit"]
-    neighbours: Annotated[I32, "fit phase strip update lane"]  # their positions
+    neighbours: Annotated[I32, f"fit phase strip update={UPDATES} lane={STRIP}"]  # their positions
     degrees: Annotated[F32, "fit position"]  # the sum of a row's fuzzy weights
 
 

@@ -101,7 +101,7 @@ def _distances(
     return total
 
 
-@kernel(lanes=LEAF, packets=True, fixed_axes="axis member")
+@kernel(lanes=LEAF, packets=True, fixed_axes="axis")
 def collect_in_ellipsoids(
     own: int,
     _: int,
