@@ -143,7 +143,9 @@ def _own(function: Callable) -> Callable:
 def simulate_stages(rows: int) -> list[Call]:
     """Every stage on one table, over the grid of settings."""
     x = survey(rows, COLUMNS).x
-    with _watched(True) as (_, calls), open_engine("cupy", 1) as engine:
+    # A power of the rows could not span the step to approximate neighbours, so all are exact.
+    exact = mock.patch("starfold_gpu.fitting.neighbours.search.LARGE", ())
+    with exact, _watched(True) as (_, calls), open_engine("cupy", 1) as engine:
         whole = subsets_of(engine, engine.upload(x[None], "f8"), [np.arange(rows)])
         for k in NEIGHBOURS:
             prepared = _own(prepare)(engine, whole, GraphSpec("standard", k, max(AXES)))

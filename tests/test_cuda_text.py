@@ -13,7 +13,7 @@ from starfold_gpu.devices.choice import open_engine
 from starfold_gpu.devices.differences import first_difference
 from starfold_gpu.engines.binding import Variant
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
-from starfold_gpu.fitting.primitives.kdtree import LEAF
+from starfold_gpu.fitting.primitives.shortlist import SHORT
 from tests.emulator import device, programs
 from tests.helpers import all_kernels, emulated_gpu, require_cuda_tools
 from tests.simulator.machine import Fault
@@ -28,12 +28,13 @@ HOT = (
     "select_high_ranks",
     "collect_in_ellipsoids",
 )
+COMPILED_IN = {"collect_nearest": SHORT}
 # Arrays that are indexed at run time, by kernels that run once in a fit.
 SCRATCH_BYTES = {
     "sample_edges": 512,
     "select_core_distances": 1536,
     "select_high_ranks": 1536,
-    "collect_nearest": 128,
+    "collect_nearest": 2048,
 }
 
 
@@ -47,8 +48,8 @@ def assembler_report(kernel, dims, architecture):
     from starfold_gpu.engines.cuda_text import cuda_text
 
     verbose = "--ptxas-options=-v", "--no-cache"
-    lengths = tuple(LEAF if axis == "member" else dims for axis in kernel.fixed_axes)
-    text = cuda_text(Variant(kernel, dims, kernel.lanes if kernel.packets else 1, lengths))
+    lengths, compiled_in = (dims,) * len(kernel.fixed_axes), COMPILED_IN.get(kernel.name, dims)
+    text = cuda_text(Variant(kernel, compiled_in, kernel.lanes if kernel.packets else 1, lengths))
     binary, report = run_nvrtc(text, architecture, *verbose)
     assert binary.startswith(b"\x7fELF")
     # A whole ELF file ends with a table of headers.
@@ -64,7 +65,13 @@ def test_every_kernel_compiles_and_none_spills(architecture):
     kernels = all_kernels()
     assert set(HOT) <= {kernel.name for kernel in kernels}
     for kernel in kernels:
-        widths = (2, 7, 10) if kernel.name == "run_epoch" else (10,) if kernel.fixed_axes else (0,)
+        widths = (
+            (2, 7, 10)
+            if kernel.name in ("run_epoch", "fill_pool")
+            else (10,)
+            if kernel.fixed_axes
+            else (0,)
+        )
         for dims in widths:
             report = assembler_report(kernel, dims, architecture)
             assert re.findall(r"(\d+) bytes spill", report) == ["0", "0"], kernel.name

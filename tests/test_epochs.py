@@ -7,10 +7,11 @@ import pytest
 from scipy.spatial import KDTree
 
 import starfold_gpu as starfold
-from bench.synthetic import open_clusters
+from bench.synthetic import open_clusters, streams
+from bench.tables import recovery
 from starfold_gpu.engines.language import row_width
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
-from starfold_gpu.fitting.umap import layout, shuffling
+from starfold_gpu.fitting.umap import layout, schedule
 from starfold_gpu.fitting.umap.epochs import State, run_epoch
 from starfold_gpu.fitting.umap.forces import UNIT, fit_curve
 from starfold_gpu.fitting.umap.fuzzy import smooth_knn_dist
@@ -31,19 +32,27 @@ from tests.helpers import blobs, whole
 MIN_DIST, EPOCHS = 0.2, 4
 
 
-def moved_by_formula(start, neighbours, shifts, weight, plan):
+def negative_samples(rows, epoch, plan, slot_of):
+    """The row in each slot of the pool, and the slot from which each row counts its own."""
+    if not plan.window:
+        return rows, rows
+    strips = np.argsort(slot_of)
+    windows, places = np.divmod(rows, plan.window)
+    return STRIP * strips + (strips + epoch) % STRIP, places + windows * plan.window // STRIP
+
+
+def moved_by_formula(start, neighbours, shifts, slot_of, weight, plan):
     a, b = fit_curve(MIN_DIST)
     rows, now, reached = np.arange(len(start)), start, start
-    anchors = rows % plan.window if plan.window else rows
     weight *= 0.1 if plan.has_momentum else 1
     for epoch in range(EPOCHS):
-        own = now.copy()
+        own, (pool, anchors) = now.copy(), negative_samples(rows, epoch, plan, slot_of)
         for update, shift in enumerate(shifts[epoch]):
             gap = own - now[neighbours[:, epoch, update]]
             squared = (gap**2).sum(axis=1, keepdims=True)
             force = -2 * 2 * a * b * squared ** (b - 1) * gap / (1 + a * squared**b)
             for negative in range(NEGATIVES):
-                gap = own - now[(anchors + shift + negative) % len(rows)]
+                gap = own - now[pool[(anchors + shift + negative) % len(pool)]]
                 softened = (gap**2).sum(axis=1, keepdims=True) + 0.01
                 force += 2 * b * gap / (softened * (1 + a * softened**b))
             own += weight * (1 - epoch / EPOCHS) * force
@@ -61,7 +70,8 @@ def moved_by_formula(start, neighbours, shifts, weight, plan):
         (131, 7, 0, False, 0),
         (300, 2, 25, False, 0),
         (64, 2, 0, True, 0),
-        (131, 3, 0, True, 32),
+        (131, 3, 0, True, 16),
+        (1500, 2, 0, True, 64),
     ],
 )
 def test_epochs_follow_the_formula(engine, rows, dims, centre, has_momentum, window):
@@ -81,28 +91,29 @@ def test_epochs_follow_the_formula(engine, rows, dims, centre, has_momentum, win
         engine.full((1, positions), weight * UPDATES, "f4"),
     )
     steps = make_schedule(engine, plan, rows, [starfold.Params(min_dist=MIN_DIST)], sampled)
-    by_position, by_axis = (
-        np.zeros((1, 2, positions, row_width(dims))),
-        np.zeros((1, 2, dims + 1, positions)),
-    )
-    points, half_norms = start[row_at] * UNIT, (start[row_at] ** 2).sum(axis=1) / 2 + 0.01 / 4
-    by_position[0, 0, :, :dims], by_axis[0, 0] = points, [*points.T, half_norms * UNIT**2]
+    by_position = np.zeros((1, 2, positions, row_width(dims)))
+    by_position[0, 0, :, :dims] = start[row_at] * UNIT
     state = State(
-        *(engine.upload(own, "f4") for own in (by_position, by_axis, by_axis[:, 0, :dims]))
+        engine.upload(by_position, "f4"),
+        engine.empty((1, 2, dims + 1, count_positions(steps.slots)), "f4"),
+        engine.upload([start[row_at].T * UNIT], "f4"),
     )
+    engine.launch(layout.fill_pool, (1, positions), steps, state, dims=dims)
     engine.launch(run_epoch, (1, positions), sampled, steps, state, steps=EPOCHS, dims=dims)
 
     found = engine.download(state.by_position)[0, EPOCHS % 2, :, :dims] / UNIT
-    shifts = engine.download(steps.shifts)[0]
-    expected = moved_by_formula(start.astype("f8"), neighbours, shifts, weight, plan)
+    shifts, slot_of = engine.download(steps.shifts)[0], engine.download(steps.slot_of)
+    expected = moved_by_formula(start.astype("f8"), neighbours, shifts, slot_of, weight, plan)
     # Each force is good to 0.5%.
     assert np.linalg.norm(found[:rows] - start - expected) < 0.005 * np.linalg.norm(expected)
     assert window or np.array_equal(found, found[row_at])
 
 
+@pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize("lanes", [8, 16])
-def test_the_width_of_the_registers_changes_no_bit(lanes, monkeypatch):
+def test_the_width_of_the_registers_changes_no_bit(lanes, ordered, monkeypatch):
     x, _ = blobs()
+    monkeypatch.setattr(schedule, "ORDERED_FROM_ROWS", 0 if ordered else len(x) + 1)
     expected = starfold.fit(x, starfold.Params(), engine="cpu").embedding
     monkeypatch.setattr(layout, "run_epoch", replace(run_epoch, lanes=lanes, as_written=False))
     assert np.array_equal(starfold.fit(x, starfold.Params(), engine="cpu").embedding, expected)
@@ -143,22 +154,23 @@ def test_a_group_that_starts_as_a_point_stays_whole(seed):
     assert max(found[classes == own].std(axis=0).max() for own in range(3)) < 1
 
 
-def test_blocks_hold_nearby_rows_and_change_a_start_only_by_rounding(engine, monkeypatch):
+def test_tree_order_keeps_near_rows_together_and_changes_a_start_only_by_rounding(
+    engine, monkeypatch
+):
     x, spec = np.random.default_rng(0).random((1024, 2)), GraphSpec("standard", 15, 2)
-    in_one = prepare(engine, whole(engine, x), spec)
+    shuffled = prepare(engine, whole(engine, x), spec)
     monkeypatch.setattr("starfold_gpu.fitting.prepared.SMALL_TABLE", 0)
-    monkeypatch.setattr(shuffling, "BLOCKS_FROM_ROWS", 0)
-    monkeypatch.setattr(shuffling, "BLOCK_ROWS", 256)
-    in_four = prepare(engine, whole(engine, x), spec)
-    row_at, position_of = (engine.download(own)[0] for own in in_four.shuffle)
+    monkeypatch.setattr(schedule, "ORDERED_FROM_ROWS", 0)
+    ordered = prepare(engine, whole(engine, x), spec)
+    row_at, position_of = (engine.download(own)[0] for own in ordered.shuffle)
     assert np.array_equal(row_at[position_of], np.arange(len(x)))
     nearest, blocks = (
-        probes.split_keys(engine.download(in_four.graphs.outgoing)[0])[1],
+        probes.split_keys(engine.download(ordered.graphs.outgoing)[0])[1],
         position_of // 256,
     )
     assert (blocks[nearest] == blocks[:, None]).mean() > 0.85
     np.testing.assert_allclose(
-        *(engine.download(own.starts) for own in (in_one, in_four)), atol=1e-4
+        *(engine.download(own.starts) for own in (shuffled, ordered)), atol=1e-4
     )
 
 
@@ -175,3 +187,26 @@ def test_momentum_parts_the_many_groups_of_a_large_table(monkeypatch):
         "starfold_gpu.fitting.prepared.plan_for", lambda _: Plan(200, has_momentum=False, window=0)
     )
     assert with_momentum > 1.25 * usual_gap()
+
+
+def test_the_blur_keeps_thin_groups_from_being_cut_at_their_knots(monkeypatch):
+    x, classes = streams(40_000, 160, seed=1000)
+    blurred = starfold.fit(x, starfold.Params(min_cluster_size=50, min_samples=10))
+    monkeypatch.setattr(schedule, "BLUR", 0)
+    sharp = starfold.fit(x, starfold.Params(min_cluster_size=50, min_samples=10))
+    assert np.std(blurred.embedding - sharp.embedding) == pytest.approx(0.01, rel=0.02)
+    assert recovery(blurred.labels, classes) > max(0.98, recovery(sharp.labels, classes) + 0.01)
+
+
+def test_a_flat_layout_has_the_same_blur_beside_a_wider_one(engine):
+    prepared = prepare(engine, whole(engine, blobs()[0]), GraphSpec("standard", 15, 3))
+    plan, settings = Plan(5, True, 0), [starfold.Params(n_components=n) for n in (2, 3)]
+
+    def first_layout(count):
+        memberships = smooth_knn_dist(engine, prepared.graphs, [0] * count, [14] * count)
+        origin = prepared.graphs, prepared.starts, prepared.shuffle, memberships
+        return engine.download(
+            layout.lay_out(engine, *origin, settings[:count], [1] * count, plan)
+        )[0]
+
+    assert np.array_equal(first_layout(2), np.pad(first_layout(1), [(0, 0), (0, 1)]))

@@ -124,7 +124,8 @@ def test_neighbours_graph_and_modularity(engine):
         assert np.array_equal(np.nonzero(joined)[1], case.out_indices), case.name
         assert np.array_equal(joined.sum(axis=1), np.diff(case.out_indptr)), case.name
         labels = engine.upload([consecutive(own) for own in case.in_labels], "i4")
-        found = modularities(engine, graphs, engine.upload([0] * labels.shape[0], "i4"), labels)
+        sources = engine.upload([0] * labels.shape[0], "i4")
+        found = modularities(engine, graphs, sources, labels, rows)
         assert_close(found, case.out_modularity, "float64")
 
 

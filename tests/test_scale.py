@@ -11,7 +11,7 @@ from sklearn.preprocessing import scale
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from bench.synthetic import survey
-from starfold_gpu.fitting.neighbours import nn_descent, rotation
+from starfold_gpu.fitting.neighbours import rotation, search
 from starfold_gpu.fitting.neighbours.rotation import rotate
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
 from starfold_gpu.method.scoring.agreement import compare
@@ -19,10 +19,12 @@ from tests.helpers import QUICK, emulated_gpu, whole
 from tests.probes import split_keys
 
 
-@pytest.fixture
-def approximate(monkeypatch):
-    monkeypatch.setattr(nn_descent, "LARGE_AND_WIDE", [(100, 13)])
-    monkeypatch.setattr(nn_descent, "MANY_LEAVES", 0)
+@pytest.fixture(params=["smaller boxes", "descent"])
+def approximate(request, monkeypatch):
+    monkeypatch.setattr(search, "LARGE", [(100, 1)])
+    monkeypatch.setattr(search, "FEW_LEAVES", 0)
+    monkeypatch.setattr(search, "MANY_LEAVES", 0 if request.param == "descent" else np.inf)
+    monkeypatch.setattr(rotation, "FROM_ROWS", 100)
 
 
 @pytest.mark.parametrize(("columns", "rank"), [(9, 9), (12, 3), (40, 6)])
@@ -47,8 +49,8 @@ def test_a_table_with_a_far_value_is_not_rotated(cpu):
 
 
 def test_a_large_wide_table_of_few_directions_gets_exact_neighbours(cpu, monkeypatch):
-    monkeypatch.setattr(nn_descent, "LARGE_AND_WIDE", [(100, 13)])
-    monkeypatch.setattr(nn_descent, "MANY_LEAVES", 100)
+    monkeypatch.setattr(search, "LARGE", [(100, 1)])
+    monkeypatch.setattr(search, "FEW_LEAVES", 100)
     monkeypatch.setattr(rotation, "FROM_ROWS", 100)
     x, noise = survey(3000, 40).x, np.random.default_rng(0).normal(size=(3000, 14))
     found, on_noise = (

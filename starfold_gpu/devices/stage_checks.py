@@ -14,10 +14,12 @@ from starfold_gpu.fitting.fits import Cut, FitTask, run_fits
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.library_fits import list_neighbours
 from starfold_gpu.fitting.neighbours import nn_descent
+from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.neighbours.rotation import rotate
+from starfold_gpu.fitting.neighbours.sample import Wanted, leaves_per_search, search_sample
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec, PreparedSubsets, prepare
-from starfold_gpu.fitting.primitives.kdtree import build_trees
+from starfold_gpu.fitting.primitives.kdtree import build_trees, with_smaller_boxes
 from starfold_gpu.fitting.primitives.scaling import (
     SCALINGS,
     Subsets,
@@ -112,12 +114,15 @@ def neighbours(engine: Engine) -> list[Any]:
 def approximate_neighbours(engine: Engine) -> list[Any]:
     points = engine.upload(_table(701, groups=30)[0][None], "f4")
     wanted = [
-        nn_descent.Wanted(own, engine.empty((1, own.shape[1], 15), "i8"))
+        Wanted(own, engine.empty((1, own.shape[1], 15), "i8"))
         for own in (points, engine.upload(X[None], "f4"))
     ]
     trees = build_trees(engine, points)
     nn_descent.descend(engine, trees, wanted)
-    return [*(keys for _, keys in wanted), nn_descent.leaves_per_search(engine, trees, wanted[0])]
+    smaller = with_smaller_boxes(engine, trees, 50)
+    tests, found = search_sample(engine, trees, wanted[0], True), engine.empty((1, ROWS, 9), "i8")
+    find_nearest(engine, smaller, wanted[1].points, found, own=False, rotated=True)
+    return [*(keys for _, keys in wanted), found, leaves_per_search(engine, smaller, tests)]
 
 
 def start(engine: Engine) -> list[Any]:
@@ -131,7 +136,7 @@ def fuzzy_weights(engine: Engine) -> list[Any]:
 def layout(engine: Engine) -> list[Any]:
     prepared = _prepared(engine)
     origin = prepared.graphs, prepared.starts, prepared.shuffle, _memberships(engine, prepared)
-    large_tables = Plan(epochs=21, has_momentum=True, window=32)
+    large_tables = Plan(epochs=21, has_momentum=True, window=16)
     return [
         lay_out(engine, *origin, SETTINGS, [1, 2], plan) for plan in (prepared.plan, large_tables)
     ]

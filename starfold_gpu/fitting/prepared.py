@@ -8,21 +8,15 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import I32, kernel
-from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.neighbours.graph import (
     Graphs,
     add_incoming_edges,
     empty_graphs,
     first_twin,
 )
-from starfold_gpu.fitting.neighbours.nn_descent import (
-    Wanted,
-    descend,
-    is_descent_quicker,
-    is_large_and_wide,
-)
-from starfold_gpu.fitting.neighbours.rotation import is_worth_rotating, rotate
-from starfold_gpu.fitting.primitives.kdtree import build_trees, number_rows
+from starfold_gpu.fitting.neighbours.sample import Wanted
+from starfold_gpu.fitting.neighbours.search import find_neighbours, is_large
+from starfold_gpu.fitting.primitives.kdtree import number_rows
 from starfold_gpu.fitting.primitives.scaling import Scaling, Subsets, fit_scalers, scale
 from starfold_gpu.fitting.umap.initialisation import START_K, find_starts, start_width
 from starfold_gpu.fitting.umap.sampling import Shuffle
@@ -81,22 +75,6 @@ def find_twins(subset: int, row: int, graphs: Graphs, twins: Annotated[I32, "sub
     twins[subset, row] = first_twin(graphs, subset, row)
 
 
-def find_neighbours(engine: Engine, wanted: list[Wanted]) -> tuple[float, Any]:
-    """Fill in the keys of the first rows wanted, among themselves, then of any others among them.
-
-    Returns the recall, and the first rows in the order of their k-d tree.
-    """
-    if rotated := is_worth_rotating(*wanted[0].points.shape[1:]):
-        tables, keys = zip(*wanted, strict=True)
-        wanted = list(map(Wanted, rotate(engine, tables), keys))
-    trees = build_trees(engine, wanted[0].points)
-    if is_descent_quicker(engine, trees, wanted[0]) and (recall := descend(engine, trees, wanted)):
-        return recall, trees.rows
-    for index, (points, keys) in enumerate(wanted):
-        find_nearest(engine, trees, points, keys, own=index == 0, rotated=rotated)
-    return 1.0, trees.rows
-
-
 def prepare(
     engine: Engine, subsets: Subsets, spec: GraphSpec, held_out: Any = None
 ) -> PreparedSubsets:
@@ -134,7 +112,7 @@ def prepare(
     def one_by_one(batch: Sequence[int]) -> list[tuple[np.ndarray, float]]:
         return [outcome for subset in batch for outcome in work([subset])]
 
-    each = one_by_one if is_large_and_wide(rows, columns) else work  # a descent takes one subset
+    each = one_by_one if is_large(rows, columns) else work
     done = engine.in_batches(each, range(count), spec.working_bytes(rows, columns))
     twins, recalls = zip(*done, strict=True)
     return PreparedSubsets(

@@ -3,7 +3,7 @@
 A packet of nearby queries walks the k-d tree down to *blocks* of 16 leaves. In many dimensions its
 queries want different leaves, so a block is searched in three passes over pairs of a leaf and a
 query: list those whose box is near enough, sieve them by distance, and insert what is left. The
-first two have no branch that depends on a distance, for which a CPU would wait and often guess wrong.
+first two never branch on a distance, for which a CPU would wait and often guess wrong.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -64,10 +64,11 @@ from starfold_gpu.fitting.primitives.shortlist import (
 WHOLE_TREE = 30
 BLOCK_HEIGHT = LEAF_BITS  # of the subtrees whose leaves' boxes are measured at once, one to a lane
 BLOCK = 1 << BLOCK_HEIGHT
-# In a rotated table the sieve and the boxes of low nodes, which are many, take the leading axes
-# alone. High nodes keep every axis, as groups may differ along any.
+# In a rotated table the boxes of low nodes, which are many, are measured along the leading axes
+# alone. High ones keep every axis, as groups may differ along any.
 LEADING_AXES, LOW_HEIGHT = 12, 5
-PAIRS = BLOCK * LEAF  # the most in a block. Each is its leaf's first place plus its query's lane
+PAIRS = BLOCK * LEAF  # the most in a block. Each is a leaf's first place plus a query's lane
+AXES_AT_ONCE = 16  # in one pass of the sieve
 PAIRS_AT_ONCE = 4  # so that their sums overlap in time
 
 
@@ -174,48 +175,42 @@ def _list_pairs(
             leaves = lane_numbers() + i32(first_leaf)
             gaps = _distances_to_leaves(boxes, entry, first_leaf, packet, first + lane)
             near = (gaps <= radii[lane]) & (leaves >> i32(height) == i32(leaf >> height))
-            count = enqueue(pairs, count, (leaves << i32(LEAF_BITS)) | i32(lane), near)
-    sync_lanes()
+            for offset in range(0, LEAF, LANES):
+                starts = (leaves << i32(LEAF_BITS)) + i32(offset)
+                count = enqueue(pairs, count, starts + i32(lane), near)
     return count
 
 
 @device_function
-def _add_square(
-    total: Lanes, points: Array, start: int, packet: Array, member: int, axis: int
-) -> Lanes:
-    delta = coordinate_at(points, start, axis) - packet[axis, member]
-    return fma(delta, delta, total)
-
-
-@device_function
 def _sieve(
-    hits: Array,
-    sums: Array,
     pairs: Array,
+    sums: Array,
     count: int,
     points: Array,
     packet: Array,
     first: int,
-    axes: int,
+    summed: int,
     radii: Array,
 ) -> int:
-    """Keep the pairs with a point in reach along the first `axes`, and those squared distances."""
+    """Add the next axes to each pair's squared distances, and keep the pairs with one in reach."""
     kept = 0
-    for offset in range(0, LEAF, LANES):
-        for index in range(0, count, PAIRS_AT_ONCE):
-            own, totals = local(PAIRS_AT_ONCE, i64(0)), local(PAIRS_AT_ONCE, each_lane(f32(0)))
+    for index in range(0, count, PAIRS_AT_ONCE):
+        own, totals = local(PAIRS_AT_ONCE, i64(0)), local(PAIRS_AT_ONCE, each_lane(f32(0)))
+        sync_lanes()
+        for turn in unrolled(PAIRS_AT_ONCE):
+            own[turn] = i64(pairs[min(index + turn, count - 1)])
+            if summed > 0:
+                totals[turn] = sums[min(index + turn, count - 1)]
+        for axis in unrolled(summed, min(summed + AXES_AT_ONCE, points.shape[1])):
             for turn in unrolled(PAIRS_AT_ONCE):
-                own[turn] = i64(pairs[min(index + turn, count - 1)])
-            for axis in unrolled(axes):
-                for turn in unrolled(PAIRS_AT_ONCE):
-                    start, lane = (own[turn] & -LEAF) + offset, own[turn] & (LANES - 1)
-                    totals[turn] = _add_square(
-                        totals[turn], points, start, packet, first + lane, axis
-                    )
-            for turn in unrolled(PAIRS_AT_ONCE):
-                hits[kept], sums[kept] = i32(own[turn] + offset), totals[turn]
-                is_hit = any_lane(totals[turn] <= radii[own[turn] & (LANES - 1)])
-                kept += i64(is_hit) & i64(index + turn < count)
+                start, lane = own[turn] & -LANES, own[turn] & (LANES - 1)
+                delta = coordinate_at(points, start, axis) - packet[axis, first + lane]
+                totals[turn] = fma(delta, delta, totals[turn])
+        sync_lanes()
+        for turn in unrolled(PAIRS_AT_ONCE):
+            pairs[kept], sums[kept] = i32(own[turn]), totals[turn]
+            in_reach = any_lane(totals[turn] <= radii[own[turn] & (LANES - 1)])
+            kept += i64(in_reach) & i64(index + turn < count)
     return kept
 
 
@@ -257,20 +252,19 @@ def collect_nearest(
     A list ends with the k least keys (|query - x|^2, row). A node is skipped if its box is beyond
     every query's k-th distance so far. The lanes hold queries during the traversal, then a block's
     leaves, and then a leaf's points.
+
+    Each query is offered the same leaves in the same order however many lanes there are. That
+    matters where the trees have smaller boxes, as the result then depends on it.
     """
-    points, home = queries.points[entry], i64(queries.homes[entry, first]) >> LEAF_BITS
+    points, home = queries.points[entry], i64(queries.homes[entry, first & -LEAF]) >> LEAF_BITS
     packet, member = points[first >> LEAF_BITS], first & (LEAF - 1)
     last_full_leaf = max((trees.size >> (LEAF_BITS + max_height) << max_height) - 1, 0)
     roots = min(load(queries.homes[entry], first) >> i32(LEAF_BITS), i32(last_full_leaf))
     leading, k = boxes.lower.shape[2], keys.shape[2]
     lists, radii = local(DIMS, each_lane(i64(NO_KEY))), shared(LEAF, f32(0))
-    pairs, hits, sums = (
-        shared(PAIRS, i32(0)),
-        scratch(PAIRS, i32(0)),
-        scratch(PAIRS, each_lane(f32(0))),
-    )
+    pairs, sums = shared(PAIRS, i32(0)), scratch(PAIRS, each_lane(f32(0)))
     store(radii, 0, where(lane_numbers() + first < queries.size, FAR, f32(-1)))
-    passed, height = 0, 0
+    passed, height, reaches_high = 0, 0, roots >= i32(0)
     while passed < trees.leaves:
         sync_lanes()
         radius = load(radii, 0)
@@ -281,7 +275,9 @@ def collect_nearest(
             in_subtree = roots >> level == i32((node << height) - trees.leaves) >> level
             axes = leading if height <= LOW_HEIGHT else points.shape[1]
             gap = box_distance_along(trees, entry, node, points, first, axes)
-            waiting = in_subtree & (gap <= radius)
+            if height > LOW_HEIGHT:
+                reaches_high = gap <= radius
+            waiting = in_subtree & reaches_high & (gap <= radius)
             wanted = any_lane(waiting)
             if wanted and height <= BLOCK_HEIGHT:
                 break
@@ -289,12 +285,11 @@ def collect_nearest(
         count = _list_pairs(
             pairs, boxes, entry, home ^ passed, height, packet, member, waiting, radii
         )
-        leaves = trees.points[entry]
-        for hit in range(_sieve(hits, sums, pairs, count, leaves, packet, member, leading, radii)):
-            lane = i64(hits[hit]) & (LANES - 1)
-            start, distances = i64(hits[hit]) - lane, sums[hit]
-            for axis in unrolled(leading, points.shape[1]):
-                distances = _add_square(distances, leaves, start, packet, member + lane, axis)
+        for summed in unrolled(0, points.shape[1], AXES_AT_ONCE):
+            count = _sieve(pairs, sums, count, trees.points[entry], packet, member, summed, radii)
+        for index in range(count):
+            lane = i64(pairs[index]) & (LANES - 1)
+            start, distances = i64(pairs[index]) - lane, sums[index]
             own_row = i64(queries.rows[entry, first + lane]) if skip_own_row else -1
             _insert_near(lists, lane, k, trees, entry, start, distances, radii[lane], own_row)
             sync_lanes()

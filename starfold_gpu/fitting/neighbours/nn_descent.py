@@ -8,7 +8,7 @@ true neighbours of some test rows have been found.
 Points from `size` on are queries: they get lists, but appear in none.
 """
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,14 @@ from starfold_gpu.engines.language import (
     local,
     where,
 )
-from starfold_gpu.fitting.neighbours.exact import distance_to_node, find_nearest
+from starfold_gpu.fitting.neighbours.exact import find_nearest
+from starfold_gpu.fitting.neighbours.sample import (
+    HIGHEST_RECALL,
+    SAMPLE,
+    WANTED_RECALL,
+    Wanted,
+    search_sample,
+)
 from starfold_gpu.fitting.primitives.algebra import split
 from starfold_gpu.fitting.primitives.arithmetic import (
     NO_KEY,
@@ -46,17 +53,10 @@ from starfold_gpu.fitting.primitives.arithmetic import (
     uniform,
 )
 from starfold_gpu.fitting.primitives.kdtree import LEAF, Trees
-from starfold_gpu.fitting.primitives.principal_axes import evenly_spaced
 
-# The (rows, columns) from which the descent can be quicker than the exact search.
-LARGE_AND_WIDE = (200_000, 13), (40_000, 500)
-MANY_LEAVES = 1500  # it is, if the exact search would read more for each row
-SAMPLED_LEAVES = 256  # for each test row, to estimate that
 CANDIDATES = 32
 CHUNK = 16  # axes that are stored together
 JUMP_SCALES = 12  # powers of two
-SAMPLE = 512
-WANTED_RECALL = 0.97  # on the sample, so that the whole has 0.95
 SHORTEST_LIST, LONGEST_LIST = 24, 400
 STALLED = 0.1  # a round that finds a smaller share of what is missing calls for longer lists
 ROWS_PER_ROUND = 2500  # a round costs about what an exact search among so many rows does
@@ -70,10 +70,6 @@ class Lists(NamedTuple):
     samples: Annotated[I64, "point candidate"]  # (priority, row)
     candidates: Annotated[I32, "point candidate"]
     size: int
-
-
-def is_large_and_wide(rows: int, columns: int) -> bool:
-    return any(rows >= large and columns >= wide for large, wide in LARGE_AND_WIDE)
 
 
 @device_function
@@ -233,51 +229,6 @@ def count_found(
         atomic_add(found, 0, i64(keys[rank] >> 32 <= truth[0, index, truth.shape[2] - 1] >> 32))
 
 
-@kernel()
-def count_reached_leaves(
-    _: int,
-    index: int,
-    trees: Trees,
-    sample: Annotated[F32, "entry index axis"],
-    truth: Annotated[I64, "entry index true_rank"],
-    reached: Annotated[I64, "entry"],
-) -> None:
-    """Count the leaves, among random ones, whose box is within a test row's last true neighbour."""
-    radius, count = key_value(truth[0, index, truth.shape[2] - 1]), 0
-    for draw in range(SAMPLED_LEAVES):
-        node = trees.leaves + i64(uniform(0, index, draw) * trees.points.shape[1])
-        count += i64(distance_to_node(trees, 0, node, sample[0, index]) <= radius)
-    atomic_add(reached, 0, count)
-
-
-class Wanted(NamedTuple):
-    """Points of shape (1, row, axis), and the keys (1, row, rank) to fill for them."""
-
-    points: Any
-    keys: Any
-
-
-def _search_sample(engine: Engine, trees: Trees, wanted: Wanted, own: bool) -> Wanted:
-    """Test rows, with their exact neighbours. One of the tree's `own` rows also lists itself."""
-    sample = evenly_spaced(engine, wanted.points, SAMPLE)
-    truth = engine.empty((1, SAMPLE, wanted.keys.shape[2] + own), np.int64)
-    find_nearest(engine, trees, sample, truth, own=False)
-    return Wanted(sample, truth)
-
-
-def leaves_per_search(engine: Engine, trees: Trees, own: Wanted) -> float:
-    """About how many leaves the exact search must read for each of one tree's own points."""
-    reached, tests = engine.full((1,), 0, np.int64), _search_sample(engine, trees, own, True)
-    engine.launch(count_reached_leaves, (1, SAMPLE), trees, *tests, reached)
-    return float(engine.download(reached)[0] / (SAMPLE * SAMPLED_LEAVES) * trees.points.shape[1])
-
-
-def is_descent_quicker(engine: Engine, trees: Trees, own: Wanted) -> bool:
-    """A tree prunes well in any number of columns, if the rows vary along few directions."""
-    large_and_wide = is_large_and_wide(*own.points.shape[1:])
-    return large_and_wide and leaves_per_search(engine, trees, own) > MANY_LEAVES
-
-
 class _Descent:
     def __init__(self, engine: Engine, trees: Trees, wanted: list[Wanted]) -> None:
         self._engine, self._trees, self._wanted = engine, trees, wanted
@@ -287,7 +238,7 @@ class _Descent:
         shape = -(-wanted[0].points.shape[2] // CHUNK), sum(counts), CHUNK
         self._chunks = engine.full(shape, 0, np.float32)
         self._truths = [
-            _search_sample(engine, trees, part, part is wanted[0]).keys for part in wanted
+            search_sample(engine, trees, part, part is wanted[0]).keys for part in wanted
         ]
         self.length = max(SHORTEST_LIST, *(keys.shape[2] for _, keys in wanted))
         self._lists = self._empty_lists()
@@ -343,7 +294,7 @@ class _Descent:
 def descend(engine: Engine, trees: Trees, wanted: list[Wanted]) -> float | None:
     """Fill the keys of one tree's own points, then of any queries, and return the recall.
 
-    None says that the exact search is the cheaper way to that recall, as it is on pure noise.
+    None says that a search of the tree is the cheaper way to that recall, as it is on pure noise.
     """
     descent, recall = _Descent(engine, trees, wanted), 0.0
     for iteration in range(max(trees.size // ROWS_PER_ROUND, 20)):
@@ -351,7 +302,7 @@ def descend(engine: Engine, trees: Trees, wanted: list[Wanted]) -> float | None:
         before, recall = recall, descent.recall()
         if recall >= WANTED_RECALL:
             descent.copy_results()
-            return min(recall, 1 - 1 / SAMPLE)  # no sample can show that they are exact
+            return min(recall, HIGHEST_RECALL)
         stalled = iteration > 2 and recall - before < STALLED * min(before, 1 - before)
         if stalled and 2 * descent.length <= LONGEST_LIST:
             descent.lengthen()

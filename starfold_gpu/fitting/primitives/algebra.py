@@ -46,9 +46,9 @@ def multiply_rows(
     store(product[entry, row], column, total)
 
 
-def multiply(engine: Engine, left: Any, right: Any) -> Any:
+def multiply(engine: Engine, left: Any, right: Any, out: Any = None) -> Any:
     (count, rows, _), columns = left.shape, right.shape[2]
-    product = engine.empty((count, rows, columns), np.float32)
+    product = engine.empty((count, rows, columns), np.float32) if out is None else out
     engine.launch(multiply_rows, (count, rows * columns), left, right, product)
     return product
 
@@ -133,10 +133,10 @@ def invert_cholesky(
             whiteners[entry, index, column] = f32(basis[column, index])
 
 
-def orthonormalise(engine: Engine, matrices: Any) -> Any:
+def orthonormalise(engine: Engine, matrices: Any, out: Any = None) -> Any:
     """Orthogonal columns with mean square 1, or 0 where dependent. None depends on later ones."""
     grams = _moments(engine, matrices, matrices)[1]
     whiteners = engine.empty(grams.shape, np.float32)
     bases = engine.full(grams.shape, 0, np.float64)
     engine.launch(invert_cholesky, (grams.shape[0], 1), grams, bases, whiteners)
-    return multiply(engine, matrices, whiteners)
+    return multiply(engine, matrices, whiteners, out)

@@ -25,6 +25,7 @@ from starfold_gpu.engines.language import (
     kernel,
     load,
     local,
+    prefetch,
     round_up,
     unrolled,
 )
@@ -33,6 +34,7 @@ from starfold_gpu.fitting.primitives.arithmetic import INFINITY, rank_bits
 LEAF_BITS = 4
 LEAF = 1 << LEAF_BITS
 IN_REGISTERS = 4  # a leaf's points whose distances are summed at once
+PREFETCH_AHEAD = 32  # places
 AXIS_SAMPLE = 32  # points that choose a node's splitting axis
 
 
@@ -93,6 +95,7 @@ def key_places(
 ) -> None:
     """Keys of (block, coordinate, offset in the block), which make one sort a segmented sort."""
     block = place >> block_bits
+    prefetch(points[entry], order[entry, min(place + PREFETCH_AHEAD, order.shape[1] - 1)])
     coordinate = rank_bits(points[entry, order[entry, place], axes[entry, block]])
     keys[entry, place] = (
         (((block << 32) | coordinate) << block_bits) + place - (block << block_bits)
@@ -146,6 +149,35 @@ def join_boxes(step: int, entry: int, item: int, trees: Trees) -> None:
             upper[node, axis] = max(upper[2 * node, axis], upper[2 * node + 1, axis])
 
 
+@kernel()
+def shrink_leaves(entry: int, leaf: int, percent: int, trees: Trees) -> None:
+    """Each side of a leaf's box moves to `percent` of its distance from the mean of its points."""
+    node, kept = trees.leaves + leaf, f32(percent) / f32(100)
+    for axis in range(trees.points.shape[2]):
+        mean, lower, upper = f32(0), trees.lower[entry, node], trees.upper[entry, node]
+        for member in range(LEAF):
+            mean += trees.points[entry, leaf, axis, member] / f32(LEAF)
+        mean = max(lower[axis], min(mean, upper[axis]))  # which rounding may have left
+        lower[axis] = fma(kept, lower[axis] - mean, mean)
+        upper[axis] = fma(kept, upper[axis] - mean, mean)
+
+
+def _join_boxes(engine: Engine, trees: Trees) -> None:
+    grid = trees.rows.shape[0], trees.leaves // 2
+    engine.launch(join_boxes, grid, trees, steps=trees.leaves.bit_length() - 1)
+
+
+def with_smaller_boxes(engine: Engine, trees: Trees, percent: int) -> Trees:
+    """A search of these trees passes by the leaves of which it would reach only a corner."""
+    lower, upper = (engine.empty(trees.lower.shape, np.float32) for _ in range(2))
+    engine.copy(lower, trees.lower)
+    engine.copy(upper, trees.upper)
+    smaller = trees._replace(lower=lower, upper=upper)
+    engine.launch(shrink_leaves, (trees.points.shape[0], trees.points.shape[1]), percent, smaller)
+    _join_boxes(engine, smaller)
+    return smaller
+
+
 def build_trees(engine: Engine, points: Any) -> Trees:
     """Trees over float32 points of shape (entry, row, axis)."""
     count, size, dims = points.shape
@@ -172,7 +204,7 @@ def build_trees(engine: Engine, points: Any) -> Trees:
         leaves=1 << height,
     )
     engine.launch(fill_leaves, (count, trees.leaves), points, order, trees)
-    engine.launch(join_boxes, (count, trees.leaves // 2), trees, steps=height)
+    _join_boxes(engine, trees)
     return trees
 
 

@@ -130,6 +130,16 @@ def _apply_gradient(own: Array, strengths: Array, neighbour: Array, pool: Array,
 
 
 @device_function
+def _anchor(first: int, schedule: Schedule) -> int:
+    """The slot from which the negative samples of that position are counted."""
+    # With no window, a position past the last row computes the very numbers of the one it repeats.
+    slot = first
+    if schedule.window > 0:
+        slot = (first & (schedule.window - 1)) + (first & -schedule.window) // STRIP
+    return slot if slot < schedule.slots else slot % schedule.slots
+
+
+@device_function
 def _look_ahead(own: Array, reached: Array, first: int, momentum: float) -> None:
     for axis in range(DIMS):
         velocity = own[axis] - load(reached[axis], first)
@@ -168,9 +178,7 @@ def run_epoch(
     by_position, pool = state.by_position[fit, parity], state.pool[fit, parity]
     own, neighbour = local(DIMS, zero), local(DIMS, zero)
     load_rows(own, by_position, first)
-    # With no window, a position past the last row computes the very numbers of the one it repeats.
-    original = first if first < schedule.rows else first % schedule.rows
-    anchor = first & (schedule.window - 1) if schedule.window > 0 else original
+    anchor = _anchor(first, schedule)
     neighbours = sampled.neighbours[fit, step % CYCLE]
     strip, place = split(first, STRIP)
     if schedule.rows * DIMS > CACHED_VALUES:

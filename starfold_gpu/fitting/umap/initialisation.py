@@ -124,10 +124,10 @@ def find_starts(engine: Engine, scaled: Any, graphs: Graphs, order: Any, starts:
     engine.launch(add_noise, grid, spare, 1)
     axes, places = engine.empty(spare.shape, np.float32), engine.empty(grid, np.int32)
     engine.launch(place_rows, grid, order, spare, axes, places)
-    axes = orthonormalise(engine, axes)
+    axes, spare = orthonormalise(engine, axes, out=spare), axes
     neighbours = engine.empty((*grid, min(START_K, graphs.outgoing.shape[2])), np.int32)
     engine.launch(list_neighbours_by_place, grid, graphs, places, neighbours)
     for _ in range(SMOOTHING_ROUNDS):
         engine.launch(smooth, (count, rows * width), neighbours, axes, spare, steps=STEPS_PER_ROUND)
-        axes = orthonormalise(engine, axes)
+        axes, spare = orthonormalise(engine, axes, out=spare), axes
     engine.launch(copy_axes, grid, axes, places, starts)

@@ -30,9 +30,8 @@ FLAT_COMPONENTS = 2  # at most
 RATE_WITH_MOMENTUM = np.float32(0.1)  # at the first epoch, where it is 1 without
 FRICTION = 4  # momentum = left / (left + FRICTION), so a push lasts a quarter of the epochs left
 BLUR = 0.035  # wide, and uniform: its deviation is a tenth of the repulsion's softening length
-# Rows in tree order share this many slots at an update, a power of two, which stay in cache.
-WINDOW = 2048
-ORDERED_FROM_ROWS = STRIP * WINDOW  # so that the pool fills a window
+ORDERED_FROM_ROWS = 2**15  # a layout of fewer stays in a CPU's cache however it is shuffled
+WINDOW = 512  # a power of two: rows in tree order take their negative samples from so many slots
 
 
 class Plan(NamedTuple):
@@ -68,7 +67,8 @@ def draw_shifts(fit: int, epoch: int, sampled: SampledEdges, schedule: Schedule)
     random base for the epoch. So they are consecutive, which keeps them in cache, and never p.
 
     In tree order, consecutive positions are near rows, which would share nearly all those slots.
-    There the shifts are spaced evenly over the pool, and p is taken modulo the window.
+    There the shifts are spaced evenly over the pool, and p is replaced by its place in a window
+    that slides slowly along the pool, and so stays in cache.
     """
     others = max(schedule.slots - NEGATIVES, 1)
     spacing = others // UPDATES if schedule.window > 0 else i64(NEGATIVES)

@@ -6,8 +6,8 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import F32, I32, I64, f32, f64, i64, kernel, sqrt
-from starfold_gpu.fitting.neighbours.nn_descent import Wanted
-from starfold_gpu.fitting.prepared import find_neighbours
+from starfold_gpu.fitting.neighbours.sample import Wanted
+from starfold_gpu.fitting.neighbours.search import find_neighbours
 from starfold_gpu.fitting.primitives.arithmetic import key_row, key_value, log
 from starfold_gpu.fitting.primitives.scaling import Scaling, fit_scalers, scale, subsets_of
 

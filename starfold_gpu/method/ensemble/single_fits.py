@@ -38,7 +38,8 @@ class ModularityJob(LabelJob):
         self, worker: Worker, prepared: PreparedSubsets, subset: int, fit: Fit
     ) -> Labelling:
         sources, labels = (worker.engine.upload([part], np.int32) for part in (subset, fit.labels))
-        (modularity,) = modularities(worker.engine, prepared.graphs, sources, labels)
+        groups = int(fit.labels.max()) + 1
+        (modularity,) = modularities(worker.engine, prepared.graphs, sources, labels, groups)
         return Labelling(fit.labels, fit.error, modularity)
 
 

@@ -10,6 +10,7 @@ from starfold_gpu.fitting.neighbours.graph import SCORED_K, Graphs
 from starfold_gpu.fitting.primitives.arithmetic import key_row
 
 _ENDS, _INNER_ENDS, _SQUARED_VOLUMES = 0, 1, 2
+_HALF = 32  # bits: a group's count has its inner ends above its volume, so one atomic adds both
 
 
 @kernel()
@@ -19,8 +20,7 @@ def count_edge_ends(
     graphs: Graphs,
     sources: Annotated[I32, "fit"],
     labels: Annotated[I32, "fit row"],
-    volumes: Annotated[I64, "fit row"],
-    totals: Annotated[I64, "fit total"],
+    counts: Annotated[I64, "fit noise_or_group"],
 ) -> None:
     """The counts for Newman's modularity, on the undirected neighbour graph with m edges.
 
@@ -30,7 +30,7 @@ def count_edge_ends(
     end of each edge that it lists, and the far end too unless that row also lists the edge.
     """
     lists, label = graphs.outgoing[sources[fit]], labels[fit, row]
-    k, inner, across, far_across = min(SCORED_K, lists.shape[1]), 0, 0, 0
+    k, inner, across = min(SCORED_K, lists.shape[1]), 0, 0
     one_way = graphs.one_way[sources[fit], row]
     for rank in range(k):
         other = key_row(lists[row, rank])
@@ -38,30 +38,36 @@ def count_edge_ends(
         if labels[fit, other] == label:
             inner += 1 + far_end
         else:
-            across, far_across = across + 1, far_across + far_end
-            if far_end and labels[fit, other] >= 0:
-                atomic_add(volumes[fit], labels[fit, other], 1)
-    atomic_add(totals[fit], _ENDS, inner + across + far_across)
-    if label >= 0:
-        atomic_add(totals[fit], _INNER_ENDS, inner)
-        atomic_add(volumes[fit], label, inner + across)
+            across += 1
+            if far_end:
+                atomic_add(counts[fit], labels[fit, other] + 1, 1)
+    atomic_add(counts[fit], label + 1, (inner << _HALF) + inner + across)
 
 
 @kernel()
-def square_volumes(
-    fit: int, group: int, volumes: Annotated[I64, "fit row"], totals: Annotated[I64, "fit total"]
+def sum_over_groups(
+    fit: int,
+    place: int,
+    counts: Annotated[I64, "fit noise_or_group"],
+    totals: Annotated[I64, "fit total"],
 ) -> None:
-    """The chance term of Newman's modularity, times (2m)^2: the sum of volume^2 over groups."""
-    # At most (2 * SCORED_K * MAX_ROWS)^2 in all, which is under 2^62.
-    if volumes[fit, group]:
-        atomic_add(totals[fit], _SQUARED_VOLUMES, volumes[fit, group] * volumes[fit, group])
+    """The three sums of Newman's modularity: of volumes, of inner ends, and of volume^2."""
+    # The last is at most (2 * SCORED_K * MAX_ROWS)^2, which is under 2^62.
+    volume = counts[fit, place] & ((1 << _HALF) - 1)
+    atomic_add(totals[fit], _ENDS, volume)
+    if place > 0:
+        atomic_add(totals[fit], _INNER_ENDS, counts[fit, place] >> _HALF)
+        atomic_add(totals[fit], _SQUARED_VOLUMES, volume * volume)
 
 
-def modularities(engine: Engine, graphs: Graphs, sources: Any, labels: Any) -> list[float]:
-    volumes = engine.full(labels.shape, 0, np.int64)
+def modularities(
+    engine: Engine, graphs: Graphs, sources: Any, labels: Any, groups: int
+) -> list[float]:
+    """No fit has more than `groups`."""
+    counts = engine.full((labels.shape[0], groups + 1), 0, np.int64)
     totals = engine.full((labels.shape[0], 3), 0, np.int64)
-    engine.launch(count_edge_ends, labels.shape, graphs, sources, labels, volumes, totals)
-    engine.launch(square_volumes, labels.shape, volumes, totals)
+    engine.launch(count_edge_ends, labels.shape, graphs, sources, labels, counts)
+    engine.launch(sum_over_groups, counts.shape, counts, totals)
     return [
         (inner * ends - squares) / ends**2 if ends else 0.0
         for ends, inner, squares in engine.download(totals).tolist()

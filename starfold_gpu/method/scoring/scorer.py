@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +12,14 @@ from starfold_gpu.fitting.prepared import PreparedSubsets
 from starfold_gpu.method.scoring.agreement import compare_on_device
 from starfold_gpu.method.scoring.modularity import modularities
 from starfold_gpu.method.scoring.score import Score, ordered_pairs
-from starfold_gpu.method.scoring.vote import label_held_out
+from starfold_gpu.method.scoring.vote import label_held_out, member_places
 
 # The places of some subsets among the prepared ones, and their labels (subset, row).
 Labelled = tuple[Sequence[int], np.ndarray]
 
 
 def _score_batch(
-    engine: Engine, prepared: PreparedSubsets, batch: Sequence[Labelled]
+    engine: Engine, prepared: PreparedSubsets, places: Any, batch: Sequence[Labelled]
 ) -> list[Score]:
     fits = len(batch[0][1])
     within = np.array(ordered_pairs(fits))
@@ -27,19 +28,20 @@ def _score_batch(
     labels = engine.upload(np.vstack([labels for _, labels in batch]), np.int32)
     grid = pairs.shape[0], prepared.held_out.shape[1]
     own, predicted = engine.empty(grid, np.int32), engine.empty(grid, np.int32)
-    plan = prepared.members, prepared.held_out, prepared.voters
+    plan = places, prepared.held_out, prepared.voters
     engine.launch(label_held_out, grid, pairs, sources, labels, *plan, own, predicted)
     agreements, coverages = map(iter, zip(*compare_on_device(engine, own, predicted), strict=True))
-    modularity = iter(modularities(engine, prepared.graphs, sources, labels))
+    groups = [(own.max(axis=1) + 1).tolist() for _, own in batch]
+    modularity = iter(modularities(engine, prepared.graphs, sources, labels, max(map(max, groups))))
     return [
         Score(
             agreements=tuple(itertools.islice(agreements, len(within))),
             coverages=tuple(itertools.islice(coverages, len(within))),
             modularities=tuple(itertools.islice(modularity, fits)),
-            fit_counts=tuple((labels.max(axis=1) + 1).tolist()),
+            fit_counts=tuple(counts),
             fit_noise=tuple((labels < 0).mean(axis=1).tolist()),
         )
-        for _, labels in batch
+        for (_, labels), counts in zip(batch, groups, strict=True)
     ]
 
 
@@ -49,4 +51,5 @@ def score_labels(
     """Each has as many subsets as the others."""
     fits = max((len(subsets) for subsets, _ in labelled), default=1)
     bytes_each = 32 * fits**2 * (prepared.rows + prepared.held_out.shape[1])
-    return engine.in_batches(partial(_score_batch, engine, prepared), labelled, bytes_each)
+    work = partial(_score_batch, engine, prepared, member_places(engine, prepared))
+    return engine.in_batches(work, labelled, bytes_each)

@@ -17,7 +17,7 @@ from starfold_gpu.engines.language import (
     sqrt,
 )
 from starfold_gpu.fitting.prepared import PreparedSubsets
-from starfold_gpu.fitting.primitives.arithmetic import first_at_least, key_row, key_value
+from starfold_gpu.fitting.primitives.arithmetic import key_row, key_value
 from starfold_gpu.method.scoring.agreement import ABSENT
 
 
@@ -64,13 +64,32 @@ def cast_votes(engine: Engine, labels: Any, voters: Any) -> tuple[np.ndarray, np
 
 
 @kernel()
+def place_members(
+    subset: int,
+    place: int,
+    rows: Annotated[I32, "subset row"],
+    places: Annotated[I32, "subset table_row"],
+) -> None:
+    """The inverse of a subset's list of rows: places[rows[place]] = place."""
+    places[subset, rows[subset, place]] = place
+
+
+def member_places(engine: Engine, prepared: PreparedSubsets) -> Any:
+    """By subset and row of its table: the row's place in the subset, or -1."""
+    count, held_out = prepared.held_out.shape
+    places = engine.full((count, prepared.rows + held_out), -1, np.int32)
+    engine.launch(place_members, prepared.members.shape, prepared.members, places)
+    return places
+
+
+@kernel()
 def label_held_out(
     pair: int,
     query: int,
     pairs: Annotated[I32, "pair side"],
     sources: Annotated[I32, "fit"],
     labels: Annotated[I32, "fit row"],
-    rows: Annotated[I32, "subset row"],
+    places: Annotated[I32, "subset table_row"],
     held_out: Annotated[I32, "subset query"],
     voters: Annotated[I64, "subset query rank"],
     own: Annotated[I32, "pair query"],
@@ -82,10 +101,8 @@ def label_held_out(
     label in the second fit, or ABSENT if that lacks the row too.
     """
     teacher, judge = pairs[pair, 0], pairs[pair, 1]
-    row, judged = held_out[sources[teacher], query], rows[sources[judge]]
-    place = first_at_least(judged, row)
-    shared = place < judged.shape[0] and judged[place] == row
-    own[pair, query] = i64(labels[judge, place]) if shared else ABSENT
+    place = places[sources[judge], held_out[sources[teacher], query]]
+    own[pair, query] = i64(labels[judge, place]) if place >= 0 else ABSENT
     predicted[pair, query] = vote(labels[teacher], voters[sources[teacher], query])[0]
 
 
