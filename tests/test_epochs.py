@@ -190,7 +190,7 @@ def test_momentum_parts_the_many_groups_of_a_large_table(monkeypatch):
 
 
 def test_the_blur_keeps_thin_groups_from_being_cut_at_their_knots(monkeypatch):
-    x, classes = streams(40_000, 160, seed=1000)
+    x, classes = streams(80_000, 320, seed=1000)
     blurred = starfold.fit(x, starfold.Params(min_cluster_size=50, min_samples=10))
     monkeypatch.setattr(schedule, "BLUR", 0)
     sharp = starfold.fit(x, starfold.Params(min_cluster_size=50, min_samples=10))

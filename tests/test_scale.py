@@ -1,5 +1,7 @@
 """What only large tables meet: rotated and approximate neighbours, and counts past 32 bits."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -11,9 +13,11 @@ from sklearn.preprocessing import scale
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from bench.synthetic import survey
-from starfold_gpu.fitting.neighbours import rotation, search
+from starfold_gpu.fitting.neighbours import exact, rotation, search
 from starfold_gpu.fitting.neighbours.rotation import rotate
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
+from starfold_gpu.fitting.primitives.kdtree import build_trees, with_smaller_boxes
+from starfold_gpu.fitting.primitives.scaling import subsets_of
 from starfold_gpu.method.scoring.agreement import compare
 from tests.helpers import QUICK, emulated_gpu, whole
 from tests.probes import split_keys
@@ -69,6 +73,35 @@ def test_approximate_neighbours_have_the_recall_that_they_claim(cpu, approximate
     truth = NearestNeighbors().fit(scale(x)).kneighbors(None, neighbours, return_distance=False)
     recall = (found[:, :, None] == truth[:, None]).any(axis=2).mean()
     assert recall >= 0.95 and 1 > prepared.recalls[0] == pytest.approx(recall, abs=0.01)
+
+
+def test_smaller_boxes_miss_the_same_neighbours_with_any_number_of_lanes(cpu, monkeypatch):
+    """The last columns are the widest, so a high box is often farther than the low ones in it."""
+    points = np.random.default_rng(0).standard_t(5, (1, 9000, 15)).astype("f4")
+    points[:, :, 12:] *= 3
+    whole_boxes = build_trees(cpu, points[:, :8000].copy())
+
+    def nearest(trees):
+        keys = cpu.empty((1, 1000, 9), "i8")
+        exact.find_nearest(cpu, trees, points[:, 8000:], keys, own=False, rotated=True)
+        return keys
+
+    smaller = with_smaller_boxes(cpu, whole_boxes, 25)
+    in_packets = nearest(smaller)
+    assert 0.5 < (in_packets <= nearest(whole_boxes)[:, :, -1:]).mean() < 1
+    monkeypatch.setattr(exact, "collect_nearest", replace(exact.collect_nearest, lanes=2))
+    assert np.array_equal(nearest(smaller), in_packets)
+
+
+def test_approximate_voters_have_the_recall_too(cpu, approximate):
+    x = survey(7000, 20, 3).x
+    subsets = subsets_of(cpu, x[None], [np.arange(6000)])
+    prepared = prepare(
+        cpu, subsets, GraphSpec("none", 16, 2), np.arange(6000, 7000, dtype="i4")[None]
+    )
+    truth = NearestNeighbors().fit(x[:6000]).kneighbors(x[6000:], 15, return_distance=False)
+    recall = (split_keys(prepared.voters[0])[1][:, :, None] == truth[:, None]).any(axis=2).mean()
+    assert recall >= max(0.95, prepared.recalls[0] - 0.01)
 
 
 def test_an_approximate_run_says_so_and_keeps_its_bits_in_a_gpus_batches(approximate):

@@ -14,6 +14,7 @@ from starfold_gpu.engines.language import (
     LANES,
     Array,
     Lanes,
+    atomic_add,
     device_function,
     i64,
     kernel,
@@ -36,7 +37,8 @@ class Graphs(NamedTuple):
     outgoing: Annotated[I64, "subset row rank"]  # keys of (squared distance, target)
     incoming: Annotated[I64, "subset edge"]
     first_incoming: Annotated[I64, "subset row"]
-    one_way: Annotated[I64, "subset row"]  # a bit for each rank up to `SCORED_K`
+    # A bit for each rank up to `SCORED_K`, and above those the count of incoming one-way edges.
+    one_way: Annotated[I64, "subset row"]
 
     def part(self, span: slice) -> "Graphs":
         return Graphs(*(array[span] for array in self))
@@ -77,14 +79,17 @@ def index_incoming(subset: int, row: int, graphs: Graphs) -> None:
 def mark_one_way_edges(subset: int, row: int, graphs: Graphs) -> None:
     """Set bit r of one_way[row] if its r-th neighbour does not list it back, at k = `SCORED_K`.
 
-    Each test is a scattered read, which every score of every cut would otherwise repeat.
+    That neighbour counts the edge. Both are scattered accesses, which every score of every cut
+    would otherwise repeat.
     """
     lists, bits = graphs.outgoing[subset], 0
     k = min(SCORED_K, lists.shape[1])
     for rank in range(k):
         key = lists[row, rank]
-        bits |= i64(not lists_edge(lists, key_row(key), k, key_value(key), row)) << rank
-    graphs.one_way[subset, row] = bits
+        if not lists_edge(lists, key_row(key), k, key_value(key), row):
+            bits |= 1 << rank
+            atomic_add(graphs.one_way[subset], key_row(key), 1 << SCORED_K)
+    atomic_add(graphs.one_way[subset], row, bits)
 
 
 def add_incoming_edges(engine: Engine, graphs: Graphs) -> None:
@@ -92,6 +97,7 @@ def add_incoming_edges(engine: Engine, graphs: Graphs) -> None:
     engine.launch(reverse_edges, grid, graphs)
     engine.sort(graphs.incoming, bits=grid[1].bit_length() + RANK_BITS + ROW_BITS)
     engine.launch(index_incoming, grid, graphs)
+    graphs.one_way.fill(0)
     engine.launch(mark_one_way_edges, grid, graphs)
 
 

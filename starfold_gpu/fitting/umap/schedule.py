@@ -46,7 +46,7 @@ class Schedule(NamedTuple):
     curves: Annotated[F32, "fit force term"]
     rates: Annotated[F32, "fit epoch"]
     momenta: Annotated[F32, "fit epoch"]
-    blurs: Annotated[F32, "fit axis"]
+    blurs: Annotated[F32, "fit component"]
     shifts: Annotated[I32, "fit epoch update"]
     slot_of: Annotated[I32, "full_strip"]  # used only with a window
     rows: int

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.engines.language import I32, I64, atomic_add, kernel
+from starfold_gpu.engines.language import I32, I64, atomic_add, i64, kernel
 from starfold_gpu.fitting.neighbours.graph import SCORED_K, Graphs
 from starfold_gpu.fitting.primitives.arithmetic import key_row
 
@@ -26,22 +26,15 @@ def count_edge_ends(
 
         Q = (edge ends on edges within a group) / 2m - sum over groups of (volume / 2m)^2
 
-    A group's volume is the sum of its rows' degrees, and noise is in no group. A row counts its own
-    end of each edge that it lists, and the far end too unless that row also lists the edge.
+    A group's volume is the sum of its rows' degrees, and noise is in no group. Of the inner edges
+    that a row lists, it counts its own end, and the far end too unless that row also lists it.
     """
-    lists, label = graphs.outgoing[sources[fit]], labels[fit, row]
-    k, inner, across = min(SCORED_K, lists.shape[1]), 0, 0
-    one_way = graphs.one_way[sources[fit], row]
+    subset, label, inner = sources[fit], labels[fit, row], 0
+    nearest, one_way = graphs.outgoing[subset, row], graphs.one_way[subset, row]
+    k = min(SCORED_K, nearest.shape[0])
     for rank in range(k):
-        other = key_row(lists[row, rank])
-        far_end = (one_way >> rank) & 1
-        if labels[fit, other] == label:
-            inner += 1 + far_end
-        else:
-            across += 1
-            if far_end:
-                atomic_add(counts[fit], labels[fit, other] + 1, 1)
-    atomic_add(counts[fit], label + 1, (inner << _HALF) + inner + across)
+        inner += i64(labels[fit, key_row(nearest[rank])] == label) << ((one_way >> rank) & 1)
+    atomic_add(counts[fit], label + 1, (inner << _HALF) + k + (one_way >> SCORED_K))
 
 
 @kernel()
