@@ -77,13 +77,13 @@ def test_approximate_neighbours_have_the_recall_that_they_claim(cpu, approximate
 
 def test_smaller_boxes_miss_the_same_neighbours_with_any_number_of_lanes(cpu, monkeypatch):
     """The last columns are the widest, so a high box is often farther than the low ones in it."""
-    points = np.random.default_rng(0).standard_t(5, (1, 9000, 15)).astype("f4")
-    points[:, :, 12:] *= 3
-    whole_boxes = build_trees(cpu, points[:, :8000].copy())
+    points = np.random.default_rng(0).standard_t(5, (1, 30_000, 15)).astype("f4")
+    points[:, :, 12:] *= 10
+    whole_boxes = build_trees(cpu, points[:, :20_000].copy())
 
     def nearest(trees):
-        keys = cpu.empty((1, 1000, 9), "i8")
-        exact.find_nearest(cpu, trees, points[:, 8000:], keys, own=False, rotated=True)
+        keys = cpu.empty((1, 10_000, 9), "i8")
+        exact.find_nearest(cpu, trees, points[:, 20_000:], keys, own=False, rotated=True)
         return keys
 
     smaller = with_smaller_boxes(cpu, whole_boxes, 25)

@@ -147,13 +147,6 @@ def _look_ahead(own: Array, reached: Array, first: int, momentum: float) -> None
         own[axis] = fma(velocity, momentum, own[axis])
 
 
-@device_function
-def _prefetch_neighbours(by_position: Array, neighbours: Array, place: int) -> None:
-    for update in range(UPDATES):
-        for lane in range(LANES):
-            prefetch(by_position, neighbours[update, place + lane])
-
-
 @kernel(lanes=STRIP, as_written=True)
 def run_epoch(
     step: int, fit: int, first: int, sampled: SampledEdges, schedule: Schedule, state: State
@@ -181,10 +174,11 @@ def run_epoch(
     anchor = _anchor(first, schedule)
     neighbours = sampled.neighbours[fit, step % CYCLE]
     strip, place = split(first, STRIP)
-    if schedule.rows * DIMS > CACHED_VALUES:
-        next_strip = min(strip + 1, neighbours.shape[0] - 1)
-        _prefetch_neighbours(by_position, neighbours[next_strip], place)
+    coming = neighbours[min(strip + 1, neighbours.shape[0] - 1)]
     for update in range(UPDATES):
+        if schedule.rows * DIMS > CACHED_VALUES:  # all at once, these would stall the arithmetic
+            for lane in range(LANES):
+                prefetch(by_position, coming[update, place + lane])
         gather_rows(neighbour, by_position, neighbours[strip, update], place)
         slot = anchor + schedule.shifts[fit, step, update]
         slot = slot if slot < schedule.slots else slot - schedule.slots
