@@ -33,6 +33,7 @@ class Array:
 
     element: ClassVar[type[np.generic]]
     shape: tuple[int, ...]
+    fill: Callable[[Any], None]  # on the host
     __getitem__: Callable[..., Any]
     __setitem__: Callable[..., None]
 

@@ -33,6 +33,7 @@ from starfold_gpu.engines.language import (
     lane_numbers,
     load,
     local,
+    prefetch,
     round_up,
     scratch,
     shared,
@@ -41,6 +42,7 @@ from starfold_gpu.engines.language import (
     unrolled,
     where,
 )
+from starfold_gpu.fitting.neighbours.graph import KEYS_IN_A_LINE
 from starfold_gpu.fitting.primitives.algebra import split
 from starfold_gpu.fitting.primitives.arithmetic import FAR, INFINITY, NO_KEY, key_row, make_key
 from starfold_gpu.fitting.primitives.kdtree import (
@@ -264,6 +266,9 @@ def collect_nearest(
     lists, radii = local(DIMS, each_lane(i64(NO_KEY))), shared(LEAF, f32(0))
     pairs, sums = shared(PAIRS, i32(0)), scratch(PAIRS, each_lane(f32(0)))
     store(radii, 0, where(lane_numbers() + first < queries.size, FAR, f32(-1)))
+    for lane in range(LANES):
+        for rank in range(0, k, KEYS_IN_A_LINE):
+            prefetch(keys[entry, queries.rows[entry, first + lane]], rank)
     passed, height, reaches_high = 0, 0, roots >= i32(0)
     while passed < trees.leaves:
         sync_lanes()
