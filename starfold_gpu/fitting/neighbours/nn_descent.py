@@ -35,6 +35,7 @@ from starfold_gpu.engines.language import (
     local,
     where,
 )
+from starfold_gpu.fitting.neighbours.blocks import BLOCK_HEIGHT
 from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.neighbours.sample import (
     HIGHEST_RECALL,
@@ -245,7 +246,7 @@ class _Descent:
         for (points, _), span in zip(wanted, self._spans, strict=True):
             engine.launch(store_chunks, (1, points.shape[1]), points, span.start, self._chunks)
             start = self._lists.keys[span].reshape(1, points.shape[1], self.length)
-            max_height = (self.length // 4).bit_length()
+            max_height = max((self.length // 4).bit_length(), BLOCK_HEIGHT)
             find_nearest(engine, trees, points, start, own=span.start == 0, max_height=max_height)
 
     def run_round(self, iteration: int) -> None:

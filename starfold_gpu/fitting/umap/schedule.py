@@ -31,7 +31,7 @@ RATE_WITH_MOMENTUM = np.float32(0.1)  # at the first epoch, where it is 1 withou
 FRICTION = 4  # momentum = left / (left + FRICTION), so a push lasts a quarter of the epochs left
 BLUR = 0.035  # wide, and uniform: its deviation is a tenth of the repulsion's softening length
 ORDERED_FROM_ROWS = 2**15  # a layout of fewer stays in a CPU's cache however it is shuffled
-WINDOW = 512  # a power of two: rows in tree order take their negative samples from so many slots
+WINDOW = 2048  # a power of two: rows in tree order take their negative samples from so many slots
 
 
 class Plan(NamedTuple):
