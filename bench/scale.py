@@ -150,13 +150,16 @@ def consensus_by_size():
 def growth():
     """CPU seconds of one fit on one thread, with heavy tails, 30 neighbours and 4 components.
 
-    The small table is fitted three times before the large one and three times after.
+    The small table is fitted three times before the large one and three times after. Of each
+    total, `system` is the operating system's share, which goes on first touches of memory.
     """
     setting, found = replace(SETTING, n_neighbors=30, n_components=4), {}
 
     def fit(table) -> dict:
+        system = os.times().system
         with _timing(STAGES, time.process_time) as seconds:
             run = measure(starfold.fit, table.x, setting, engine="cpu", n_jobs=1)
+        seconds["system"] = os.times().system - system
         scores = {
             "recall": run.value.neighbour_recall,
             "recovery": recovery(run.value.labels, table.classes),
@@ -192,28 +195,32 @@ LARGE_TABLES = {
     "towns": (_towns, replace(SETTING, min_cluster_size=500)),
     "streams": (partial(streams, 100_000, 400), SETTING),
 }
+LARGE_SEEDS = range(5)
 
 
 def large_recovery():
-    """Ours, at three seeds. Angles are plain numbers, as they are to the peers."""
+    """Ours. Angles are plain numbers, as they are to the peers."""
     found = {}
     for name, (load, setting) in LARGE_TABLES.items():
         x, classes = load()
-        fitted = (starfold.fit(x, setting, periodic={0: 0}, random_state=seed) for seed in range(3))
+        fitted = (
+            starfold.fit(x, setting, periodic={0: 0}, random_state=seed) for seed in LARGE_SEEDS
+        )
         found[name] = [round(float(recovery(own.labels, classes)), 3) for own in fitted]
     return found
 
 
-def _peers_recovery(case: tuple[str, str]) -> float:
-    (load, setting), stack = LARGE_TABLES[case[0]], case[1]
+def _peers_recovery(case: tuple[str, str, int]) -> float:
+    (load, setting), stack, seed = LARGE_TABLES[case[0]], *case[1:]
     x, classes = load()
-    return round(recovery(peer_fit(x, setting, 0, stack).labels, classes), 3)
+    return round(recovery(peer_fit(x, setting, seed, stack).labels, classes), 3)
 
 
 def peers_large_recovery():
-    """One seed each, as a fit takes them minutes."""
-    cases = list(itertools.product(LARGE_TABLES, ("reference", "fastest")))
-    return dict(zip(map(", ".join, cases), in_parallel(_peers_recovery, cases), strict=True))
+    """The fastest stack has our seeds. The reference has one, as a fit takes it minutes."""
+    cases = [(name, "reference", 0) for name in ("gaia", "streams")]  # on towns it does not end
+    cases += itertools.product(LARGE_TABLES, ["fastest"], LARGE_SEEDS)
+    return dict(zip(map(str, cases), in_parallel(_peers_recovery, cases), strict=True))
 
 
 def _doomed_run(x, folder: str, fits_before: int, in_a_write: bool, done) -> None:
