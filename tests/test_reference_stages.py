@@ -25,6 +25,7 @@ from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.fingerprint import fingerprint
 from starfold_gpu.method.nulls import copies
+from starfold_gpu.method.nulls.significance import monte_carlo_p
 from starfold_gpu.method.scoring.agreement import compare
 from starfold_gpu.method.scoring.modularity import modularities
 from starfold_gpu.method.scoring.plans import make_plan
@@ -234,7 +235,7 @@ def test_consensus(engine):
 
 def test_p_values():
     (case,) = reference_cases("pvalue")
-    assert_close([calibration.p_value(*row) for row in case.in_rows], case.out_p, "float64")
+    assert_close([monte_carlo_p(*row) for row in case.in_rows], case.out_p, "float64")
     intervals = [calibration.clopper_pearson(*row) for row in case.in_rows]
     assert_close(intervals, case.out_interval, "float64")
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import starfold_gpu.checks as checks
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.config import Config
+from starfold_gpu.tables.columns import name_by_place
 from starfold_gpu.tables.kept import KeptTable
 from starfold_gpu.tables.names import find_columns
 
@@ -35,7 +36,7 @@ def with_scaling(
     """A call's own `scaling` and `weights` replace those of its configuration."""
     if weights is not None and hasattr(weights, "keys"):  # a pandas Series has names too
         by_name: dict[Any, Any] = dict(weights)
-        names = table.names or [f"x{place}" for place in range(table.matrix.shape[1])]
+        names = table.names or list(map(name_by_place, range(table.matrix.shape[1])))
         places = find_columns([_column_name(key, names) for key in by_name], names)
         by_place = dict(zip(places, by_name.values(), strict=True))
         weights = [by_place.get(place, 1) for place in range(len(names))]

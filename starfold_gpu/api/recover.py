@@ -47,6 +47,7 @@ from starfold_gpu.method.validation.truth import compare_with_classes
 from starfold_gpu.results.findings import concluded
 from starfold_gpu.results.provenance import describe_cost, describe_measurement, describe_run
 from starfold_gpu.results.result import Result
+from starfold_gpu.tables.columns import name_by_place
 from starfold_gpu.tables.kept import Errors, KeptTable
 
 
@@ -328,7 +329,9 @@ def _assess(
         parts=answer.parts[owners] if answer else None,
         hierarchy=calibrated(hierarchy, null),
         chosen_scaling=config.scaling,
-        far_rows={table.names[i] if table.names else f"x{i}": n for i, n in far_rows.items()},
+        far_rows={
+            table.names[i] if table.names else name_by_place(i): n for i, n in far_rows.items()
+        },
     )
 
 

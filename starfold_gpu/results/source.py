@@ -7,6 +7,7 @@ import numpy as np
 
 from starfold_gpu.method.units import Units
 from starfold_gpu.tables.carried import CarriedColumn, Panels
+from starfold_gpu.tables.columns import name_by_place
 from starfold_gpu.tables.encoding import ColumnEncoding
 from starfold_gpu.tables.left_out import Undefined
 
@@ -61,7 +62,7 @@ class Source:
 
     @property
     def column_names(self) -> tuple[str, ...]:
-        return self.columns or tuple(f"x{i}" for i in range(self.provenance["n_features"]))
+        return self.columns or tuple(map(name_by_place, range(self.provenance["n_features"])))
 
     @property
     def unit_names(self) -> tuple[str, ...]:

@@ -67,8 +67,14 @@ def find_or_parse(texts: Sequence[str], names: Sequence[str]) -> list[Column]:
     return found
 
 
+def name_by_place(place: int) -> str:
+    """Of a column in a table that has no names."""
+    return f"x{place}"
+
+
 def own_column(frame: Frame, place: int) -> Column:
-    return Column(f"x{place}" if frame.names is None else frame.names[place].strip(), (place,))
+    name = name_by_place(place) if frame.names is None else frame.names[place].strip()
+    return Column(name, (place,))
 
 
 def choose_columns(frame: Frame, columns: Any, other_uses: Sequence[Any] = ()) -> list[Column]:

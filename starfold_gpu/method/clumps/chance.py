@@ -19,6 +19,7 @@ from starfold_gpu.method.clumps.score import LEAST_SCORE
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Job, Worker
 from starfold_gpu.method.nulls.recipes import TableRecipe
+from starfold_gpu.method.nulls.significance import monte_carlo_p
 from starfold_gpu.method.seeds import derive_seed
 
 LEVEL = 0.03  # the largest p-value that is reported
@@ -82,7 +83,7 @@ class CopySearch(Job[BestScore]):
 
 def p_value(score: float, chance: np.ndarray) -> float:
     """Copies not yet made count as lower, so that before the last this is a lower bound."""
-    return (1 + int((chance >= score).sum())) / (1 + LOOKS[-1])
+    return monte_carlo_p(int((chance >= score).sum()), LOOKS[-1])
 
 
 def is_significant(score: float, chance: np.ndarray) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE
 from starfold_gpu.method.consensus.consensus import Consensus
+from starfold_gpu.method.nulls.significance import monte_carlo_p
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,7 +76,7 @@ class Hierarchy:
     def tested(self, copy_evidence: Sequence[float]) -> Self:
         """A copy's *best* group is the rival of every group, which allows for the whole search."""
         rivals = len(copy_evidence) - np.searchsorted(np.sort(copy_evidence), self.group_evidence)
-        p_values = (rivals + 1) / (len(copy_evidence) + 1)
+        p_values = monte_carlo_p(rivals, len(copy_evidence))
         return replace(self, p_values=p_values, copy_evidence=tuple(copy_evidence))
 
     def level(self, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from starfold_gpu.method.consensus.consensus import find_consensus, layout_setti
 from starfold_gpu.method.consensus.hierarchy import Hierarchy
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.recipes import Copy
+from starfold_gpu.method.nulls.significance import monte_carlo_p
 from starfold_gpu.method.scoring.score import gap
 from starfold_gpu.method.search.score_jobs import score_settings
 from starfold_gpu.method.search.search import SearchResult, run_search
@@ -88,10 +89,6 @@ class NullEvidence:
     seconds: float
 
 
-def p_value(exceedances: int, copies: int) -> float:
-    return (exceedances + 1) / (copies + 1)
-
-
 def clopper_pearson(hits: int, tries: int) -> tuple[float, float]:
     from scipy.special import betaincinv
 
@@ -128,7 +125,7 @@ def weigh_copies(config: Config, observed: float, measure: Measure) -> NullEvide
         for position in range(len(families))
     )
     counts, hits = tuple(map(len, values)), tuple(_exceeding(own, observed) for own in values)
-    p_values = tuple(map(p_value, hits, counts))
+    p_values = tuple(map(monte_carlo_p, hits, counts))
     full = config.null_procedure == "full_search"
     return NullEvidence(
         families=families,
