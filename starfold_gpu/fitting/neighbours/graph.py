@@ -29,7 +29,6 @@ ROW_BITS, RANK_BITS = 26, 10
 MAX_ROWS = 1 << ROW_BITS
 NO_EDGE = -1
 KEYS_IN_A_LINE = 8  # of a CPU's cache
-CACHED_ROWS = 2**15  # with more, what a kernel reads along a graph's edges is prefetched
 SCORED_K = 15  # of the graph on which modularity is taken
 
 

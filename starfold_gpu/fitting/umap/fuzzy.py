@@ -36,7 +36,7 @@ from starfold_gpu.fitting.primitives.arithmetic import (
     make_key,
 )
 
-ROWS_AT_ONCE = 8
+ROWS_AT_ONCE = 16
 SMALLEST_BANDWIDTH = np.float32(1e-3)  # of a row's mean distance
 TOLERANCE = np.float32(1e-5)  # on a row's total membership
 

@@ -20,7 +20,7 @@ from starfold_gpu.engines.language import (
     round_up,
     store,
 )
-from starfold_gpu.fitting.neighbours.graph import CACHED_ROWS, Graphs
+from starfold_gpu.fitting.neighbours.graph import Graphs
 from starfold_gpu.fitting.primitives.algebra import WIDTH, multiply, orthonormalise, split
 from starfold_gpu.fitting.primitives.arithmetic import key_row
 from starfold_gpu.fitting.primitives.principal_axes import (
@@ -32,7 +32,7 @@ from starfold_gpu.fitting.primitives.principal_axes import (
 START_K = 15
 SMOOTHING_ROUNDS = 6
 STEPS_PER_ROUND = 10  # even, so that a round ends in the buffer it began in
-PREFETCH_AHEAD = 16  # rows
+CACHED_ROWS, PREFETCH_AHEAD = 2**17, 16  # with more rows, neighbours are prefetched so many ahead
 
 
 def start_width(components: int) -> int:

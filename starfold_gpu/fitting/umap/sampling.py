@@ -24,7 +24,6 @@ from starfold_gpu.engines.language import (
     where,
 )
 from starfold_gpu.fitting.neighbours.graph import (
-    CACHED_ROWS,
     Graphs,
     edge_count,
     edges_from,
@@ -43,7 +42,8 @@ SAMPLES = UPDATES * CYCLE
 SAMPLE_STRIDE = 25  # near SAMPLES over the golden ratio squared: each epoch gets near and far edges
 RUN_STARTS = SAMPLES + 1  # the spare last one takes the edges that come after the last sample
 NO_START = np.int32(-1)
-EDGES_AT_ONCE = 8
+EDGES_AT_ONCE = 16
+CACHED_EDGES = 2**17  # a larger graph is prefetched
 CACHED_VECTORS = 24  # of edge weights, kept from the first pass for the second
 # Of a fit's random numbers. The first counts down by axis, and the last counts up.
 BLUR_STREAM, EDGE_STREAM, SHIFT_STREAM, JITTER_STREAM = -1, 0, 1, 2
@@ -144,7 +144,7 @@ def sample_edges(
     subset = memberships.source[fit]
     row_at, position_of = shuffle.row_at[subset], shuffle.position_of[subset]
     for position in range(first, first + LANES):
-        if LANES > 1 and row_at.shape[0] > CACHED_ROWS:  # only a CPU has more than one lane here
+        if LANES > 1 and graphs.incoming.shape[1] > CACHED_EDGES:  # a GPU has one lane here
             _prefetch_coming_rows(fit, position, graphs, memberships, shuffle)
         row, run_starts = i64(row_at[position]), local(RUN_STARTS, NO_START)
         draw = uniform(sampled.seeds[fit], EDGE_STREAM, row) * SAMPLES
