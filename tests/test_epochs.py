@@ -200,7 +200,7 @@ def test_the_blur_keeps_thin_groups_from_being_cut_at_their_knots(monkeypatch):
 
 def test_a_flat_layout_has_the_same_blur_beside_a_wider_one(engine):
     prepared = prepare(engine, whole(engine, blobs()[0]), GraphSpec("standard", 15, 3))
-    plan, settings = Plan(5, True, 0), [starfold.Params(n_components=n) for n in (2, 3)]
+    plan, settings = Plan(5, True, 0, blur=0.1), [starfold.Params(n_components=n) for n in (2, 3)]
 
     def first_layout(count):
         memberships = smooth_knn_dist(engine, prepared.graphs, [0] * count, [14] * count)

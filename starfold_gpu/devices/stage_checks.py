@@ -136,7 +136,7 @@ def fuzzy_weights(engine: Engine) -> list[Any]:
 def layout(engine: Engine) -> list[Any]:
     prepared = _prepared(engine)
     origin = prepared.graphs, prepared.starts, prepared.shuffle, _memberships(engine, prepared)
-    large_tables = Plan(epochs=21, has_momentum=True, window=16)
+    large_tables = Plan(epochs=21, has_momentum=True, window=16, blur=0.03)
     return [
         lay_out(engine, *origin, SETTINGS, [1, 2], plan) for plan in (prepared.plan, large_tables)
     ]

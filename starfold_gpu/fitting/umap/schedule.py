@@ -6,7 +6,8 @@ large one are not: its many groups would stay where they started, on top of each
 momentum adds up the slow, steady motion of a group, and smaller steps keep its rows together.
 
 Steps so small also let a group settle into threads and knots, far finer than UMAP's own last steps
-leave it, and HDBSCAN would cut it at the knots. So such a layout ends with a slight blur.
+leave it, and HDBSCAN would cut it at the knots. That befalls groups that are a tiny share of their
+table, and so seldom repel themselves. A layout of very many rows therefore ends with a slight blur.
 
 Only a flat layout gets momentum. With more axes groups have room to miss each other, and it would
 draw together those whose tails touch.
@@ -30,6 +31,7 @@ FLAT_COMPONENTS = 2  # at most
 RATE_WITH_MOMENTUM = np.float32(0.1)  # at the first epoch, where it is 1 without
 FRICTION = 4  # momentum = left / (left + FRICTION), so a push lasts a quarter of the epochs left
 BLUR = 0.035  # wide, and uniform: its deviation is a tenth of the repulsion's softening length
+BLURRED_FROM_ROWS = 2**15
 ORDERED_FROM_ROWS = 2**15  # a layout of fewer stays in a CPU's cache however it is shuffled
 WINDOW = 2048  # a power of two: rows in tree order take their negative samples from so many slots
 
@@ -40,6 +42,7 @@ class Plan(NamedTuple):
     epochs: int
     has_momentum: bool  # if the layout is flat
     window: int  # 0 for a shuffled table
+    blur: float = 0  # if the layout has momentum
 
 
 class Schedule(NamedTuple):
@@ -56,7 +59,12 @@ class Schedule(NamedTuple):
 
 def plan_for(rows: int) -> Plan:
     is_large = rows > SMALL_TABLE
-    return Plan(200 if is_large else 500, is_large, WINDOW if rows >= ORDERED_FROM_ROWS else 0)
+    return Plan(
+        epochs=200 if is_large else 500,
+        has_momentum=is_large,
+        window=WINDOW if rows >= ORDERED_FROM_ROWS else 0,
+        blur=BLUR if rows >= BLURRED_FROM_ROWS else 0,
+    )
 
 
 @kernel()
@@ -90,7 +98,7 @@ def make_schedule(
         curves=engine.upload([curve_terms(own.min_dist) for own in settings], np.float32),
         rates=engine.upload(np.where(coasts, rates * RATE_WITH_MOMENTUM, rates), np.float32),
         momenta=engine.upload(left / (left + FRICTION) * coasts, np.float32),
-        blurs=engine.upload(BLUR * (coasts & own_axes), np.float32),
+        blurs=engine.upload(plan.blur * (coasts & own_axes), np.float32),
         shifts=engine.empty((len(settings), plan.epochs, UPDATES), np.int32),
         slot_of=engine.upload(random_order(max(rows // STRIP, 1)), np.int32),
         rows=rows,
