@@ -13,10 +13,10 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
           cache: pip
           cache-dependency-path: pyproject.toml
       - name: The README's test command
-        run: python3 -m venv .venv && .venv/bin/pip install -e ".[test]" && .venv/bin/pytest
+        run: python3.14 -m venv .venv && .venv/bin/pip install -e ".[test]" && .venv/bin/pytest
       - name: The manual's site
         run: .venv/bin/pip install -e ".[docs]" && .venv/bin/sphinx-build --fail-on-warning docs build/site

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import starfold_gpu.checks as checks
 from starfold_gpu.errors import InputError, InputTypeError
@@ -11,7 +11,6 @@ from starfold_gpu.tables.columns import name_by_place
 from starfold_gpu.tables.kept import KeptTable
 from starfold_gpu.tables.names import find_columns
 
-Kind = TypeVar("Kind")
 # For each fitted column in turn, or by name for those whose weight is not 1.
 Weights = Sequence[float] | Mapping[Any, float]
 
@@ -20,7 +19,7 @@ def checked_seed(seed: Any, name: str = "random_state") -> int:
     return checks.integer(name, seed, 0, 2**32 - 1)
 
 
-def checked_type(name: str, value: Any, kind: type[Kind]) -> Kind:
+def checked_type[Kind](name: str, value: Any, kind: type[Kind]) -> Kind:
     if not isinstance(value, kind):
         raise InputTypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
     return value

@@ -20,7 +20,7 @@ from starfold_gpu.method.execution import budget
 from starfold_gpu.method.execution.cache import discard_checkpoint
 from starfold_gpu.method.execution.executor import Executor
 from starfold_gpu.method.execution.run import Run
-from starfold_gpu.method.execution.worker import Job, Outcome
+from starfold_gpu.method.execution.worker import Job
 from starfold_gpu.method.units import Units
 from starfold_gpu.method.validation.truth import LabelComparison, compare_with_classes
 from starfold_gpu.progress import Progress
@@ -36,7 +36,7 @@ class _CountingCopies(Executor):
         super().__init__(inner.worker, inner.cache)
         self._inner, self._progress, self._done = inner, progress, set[Job[Any]]()
 
-    def map(self, jobs: Sequence[Job[Outcome]], rows_each: int) -> list[Outcome]:
+    def map[Outcome](self, jobs: Sequence[Job[Outcome]], rows_each: int) -> list[Outcome]:
         outcomes = self._inner.map(jobs, rows_each)
         self._done.update(jobs)
         self._progress.advance(len(self._done) - self._progress.fits)

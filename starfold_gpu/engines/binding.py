@@ -6,7 +6,7 @@ import typing
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class RecordParameter:
     fields: dict[str, "Parameter"]
 
 
-Parameter: TypeAlias = ArrayParameter | RecordParameter | type[int]
+type Parameter = ArrayParameter | RecordParameter | type[int]
 
 
 def _annotated(owner: Any) -> dict[str, Parameter]:

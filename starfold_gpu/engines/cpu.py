@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from starfold_gpu.engines import binding
-from starfold_gpu.engines.engine import Engine, Job, Outcome, Shape
+from starfold_gpu.engines.engine import Engine, Shape
 from starfold_gpu.engines.host import free_host_bytes
 from starfold_gpu.engines.language import Kernel, round_up
 from starfold_gpu.engines.numba_code import address, compile_kernel
@@ -113,7 +113,7 @@ class CpuEngine(Engine):
     def stride(self, rows_each: int) -> int:
         return self.n_jobs * max(1, BUSY_ROWS // rows_each)
 
-    def in_batches(
+    def in_batches[Job, Outcome](
         self,
         work: Callable[[Sequence[Job]], Sequence[Outcome]],
         jobs: Sequence[Job],
@@ -125,7 +125,9 @@ class CpuEngine(Engine):
         outcomes = [batch() for batch in batches] if one_by_one else self._run_all(batches)
         return list(itertools.chain.from_iterable(outcomes))
 
-    def on_host(self, function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
+    def on_host[Outcome](
+        self, function: Callable[..., Outcome], *arguments: Any
+    ) -> Future[Outcome]:
         if self._is_caller():
             return self._threads.submit(function, *arguments)
         done: Future[Outcome] = Future()
@@ -141,7 +143,7 @@ class CpuEngine(Engine):
     def _pieces(self) -> int:
         return self.n_jobs * PIECES_PER_THREAD if self._is_caller() and self.n_jobs > 1 else 1
 
-    def _run_all(self, tasks: Iterable[Callable[[], Outcome]]) -> list[Outcome]:
+    def _run_all[Outcome](self, tasks: Iterable[Callable[[], Outcome]]) -> list[Outcome]:
         if not self._is_caller():
             return [task() for task in tasks]
         return [future.result() for future in [self._threads.submit(task) for task in tasks]]

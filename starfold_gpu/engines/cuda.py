@@ -16,7 +16,7 @@ from starfold_gpu.engines.binding import Variant
 from starfold_gpu.engines.cuda_code import build_cubin
 from starfold_gpu.engines.cuda_sorts import place_by_rank, tag_rows
 from starfold_gpu.engines.cuda_text import BLOCK
-from starfold_gpu.engines.engine import Engine, Outcome, Shape
+from starfold_gpu.engines.engine import Engine, Shape
 from starfold_gpu.engines.language import I64, Kernel, kernel
 
 MEMORY_SHARE = 0.5  # of what is free: the pool fragments, and other programs share the card
@@ -184,7 +184,9 @@ class CupyEngine(Engine):
         self._pool.free_all_blocks()
         cupy.get_default_memory_pool().free_all_blocks()
 
-    def on_host(self, function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
+    def on_host[Outcome](
+        self, function: Callable[..., Outcome], *arguments: Any
+    ) -> Future[Outcome]:
         return self._threads.submit(function, *arguments)
 
 

@@ -4,15 +4,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from starfold_gpu.engines.language import Kernel
 
-Job = TypeVar("Job")
-Outcome = TypeVar("Outcome")
 Shape = tuple[int, ...]
 # (points, (neighbours, distances), UMAP's arguments, HDBSCAN's) -> labels, strengths, layout
 LibraryFit = Callable[[Any, tuple[Any, Any], Mapping[str, Any], Mapping[str, Any]], Any]
@@ -110,7 +108,7 @@ class Engine(ABC):
     def capacity(self, bytes_each: int) -> int:
         """How many things of this size to hold at once; at least one."""
 
-    def in_groups(
+    def in_groups[Job, Outcome](
         self,
         work: Callable[[Sequence[Job]], Sequence[Outcome]],
         jobs: Sequence[Job],
@@ -139,7 +137,7 @@ class Engine(ABC):
             size, last_try = max(1, len(group) // 2), len(group) == 1
         return outcomes
 
-    def in_batches(
+    def in_batches[Job, Outcome](
         self,
         work: Callable[[Sequence[Job]], Sequence[Outcome]],
         jobs: Sequence[Job],
@@ -158,5 +156,7 @@ class Engine(ABC):
     def _release_spare_memory(self) -> None: ...
 
     @abstractmethod
-    def on_host(self, function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
+    def on_host[Outcome](
+        self, function: Callable[..., Outcome], *arguments: Any
+    ) -> Future[Outcome]:
         """Start a step that runs on the host, without holding up the device."""

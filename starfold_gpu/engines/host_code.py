@@ -16,7 +16,6 @@ import numba
 from numba.core import caching, serialize
 from tqdm import tqdm
 
-from starfold_gpu.engines.language import Function
 from starfold_gpu.progress import silence
 
 
@@ -78,6 +77,6 @@ def cached_njit(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
-def host_function(function: Function) -> Function:
+def host_function[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a sequential step that runs on the host. It releases the GIL, and divides as NumPy."""
     return cached_njit(function, nogil=True, error_model="numpy")

@@ -9,14 +9,12 @@ of a warp are the lanes of one packet, and each repeats its scalar steps.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # One number per lane.
-Lanes: TypeAlias = Any
+type Lanes = Any
 
 f32: Any = np.float32
 f64: Any = np.float64
@@ -134,7 +132,7 @@ class Kernel:
         return self.function.__code__.co_varnames[0] == "step"
 
 
-def device_function(function: Function) -> Function:
+def device_function[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a helper that kernels may call."""
     return cast(Function, DeviceFunction(function))
 

@@ -1,14 +1,11 @@
 """What a run concludes from its measurements, once, when it is made."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 from starfold_gpu.method.search.search import SearchResult
 from starfold_gpu.method.validation.confirmation import standard_error
 from starfold_gpu.results.record import Record
 from starfold_gpu.results.verdict import judge
-
-AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 
 def _default_within_noise(search: SearchResult) -> bool:
@@ -44,7 +41,7 @@ def derive_flags(result: Record) -> tuple[str, ...]:
     return tuple(flag for flag, holds in applies.items() if holds)
 
 
-def concluded(result: AnyRecord) -> AnyRecord:
+def concluded[AnyRecord: Record](result: AnyRecord) -> AnyRecord:
     """With its flags and its verdict."""
     level, reason = judge(result)
     return replace(result, flags=derive_flags(result), verdict=level, verdict_reason=reason)

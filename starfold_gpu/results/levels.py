@@ -14,10 +14,11 @@ from starfold_gpu.method.ensemble.refits import Refit, cluster_medians
 from starfold_gpu.method.scoring.agreement import ABSENT
 from starfold_gpu.method.seeds import Stream, derive_seed
 from starfold_gpu.method.validation.truth import Classes, compare_with_classes
-from starfold_gpu.results.findings import AnyRecord, concluded
+from starfold_gpu.results.findings import concluded
+from starfold_gpu.results.record import Record
 
 
-def at_level(result: AnyRecord, k: int) -> AnyRecord:
+def at_level[AnyRecord: Record](result: AnyRecord, k: int) -> AnyRecord:
     hierarchy, worlds, units = result.hierarchy, result.worlds, result.units
     if hierarchy is None or result.parts is None or result.table is None:
         raise InputError("this run has no levels: its groups are one fit's, not a consensus")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from starfold_gpu.tables.carried import Carrying
 from starfold_gpu.tables.columns import own_column
 from starfold_gpu.tables.frames import Frame
 from starfold_gpu.tables.selection import Selection
-
-AnySource = TypeVar("AnySource", bound=Source)
 
 
 def _stored_columns(result: Source) -> Frame:
@@ -33,7 +30,7 @@ def _stored_columns(result: Source) -> Frame:
     return Frame((result.n_input_rows, len(names)), column, names, units.__getitem__)
 
 
-def with_panels(result: AnySource, plot: Sequence[tuple[str, str]]) -> AnySource:
+def with_panels[AnySource: Source](result: AnySource, plot: Sequence[tuple[str, str]]) -> AnySource:
     """An expression of its columns becomes a carried column."""
     if not plot:
         return result

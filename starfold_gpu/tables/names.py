@@ -4,13 +4,11 @@ import difflib
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import TypeVar
 
 from starfold_gpu.errors import InputError
 
 LISTED = 30
 QUOTED = 100  # characters of a name that is not found
-Found = TypeVar("Found")
 
 
 def plain(name: str) -> str:
@@ -85,7 +83,9 @@ def select_columns(wanted: Sequence[str] | None, names: Sequence[str]) -> dict[s
     return {distinct[index]: index for index in find_columns(wanted, distinct)}
 
 
-def pick_table(tables: Sequence[tuple[str | None, Found]], choice: str | int | None) -> Found:
+def pick_table[Found](
+    tables: Sequence[tuple[str | None, Found]], choice: str | int | None
+) -> Found:
     """`choice` is a name, or a number that counts the file's tables from 1."""
     if not tables:
         raise InputError("it holds no table")

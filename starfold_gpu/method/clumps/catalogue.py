@@ -69,7 +69,7 @@ def _share_scores(found: list[Members], candidates: list[Candidate], rows: int) 
     labels, scores = _assign(found, rows)[0], np.zeros(len(found))
     for score, core, _ in candidates:
         clumps, counts = np.unique(labels[core][labels[core] != FIELD], return_counts=True)
-        shares = counts / max(counts.sum(), len(core) / 2)
+        shares = counts / max(int(counts.sum()), len(core) / 2)
         shares[(counts < FEWEST_MEMBERS) | (shares < LEAST_SHARE)] = 0
         scores[clumps] = np.maximum(scores[clumps], score * shares)
     return scores

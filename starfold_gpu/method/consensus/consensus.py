@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import batched
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +24,6 @@ from starfold_gpu.method.consensus.neighbourhoods import (
 from starfold_gpu.method.consensus.parts import find_parts
 from starfold_gpu.method.consensus.weighing import Weigher
 from starfold_gpu.method.execution.budget import consensus_bytes
-from starfold_gpu.method.execution.executor import batched
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Job, Worker
 from starfold_gpu.method.nulls.recipes import Given, TableRecipe

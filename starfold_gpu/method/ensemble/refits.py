@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.method.clumps.measurements import ROUNDING
 from starfold_gpu.method.ensemble.single_fits import LabelJob, Labelling
-from starfold_gpu.method.execution.executor import batched
 from starfold_gpu.method.execution.fit_jobs import FitRequest, Subset
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.recipes import Given, Sample

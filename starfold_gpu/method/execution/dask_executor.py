@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,8 @@ from distributed import Client, WorkerPlugin, as_completed, get_worker
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError, InputTypeError
 from starfold_gpu.method.execution.cache import JobCache
-from starfold_gpu.method.execution.executor import Executor, batched
-from starfold_gpu.method.execution.worker import Job, Outcome, Worker
+from starfold_gpu.method.execution.executor import Executor
+from starfold_gpu.method.execution.worker import Job, Worker
 from starfold_gpu.version import __version__
 
 ROWS_PER_TASK = 2_000_000  # enough to fill a GPU, and little to lose with a worker
@@ -88,7 +89,7 @@ class DaskExecutor(Executor):
     def close(self) -> None:
         self._client.unregister_worker_plugin(self._plugin)
 
-    def map(self, jobs: Sequence[Job[Outcome]], rows_each: int) -> list[Outcome]:
+    def map[Outcome](self, jobs: Sequence[Job[Outcome]], rows_each: int) -> list[Outcome]:
         new, began, busy = self.cache.missing(jobs), time.perf_counter(), dict[str, float]()
         share = -(-len(new) // (TASKS_PER_WORKER * self._workers()))
         # Within a partial, Dask does not search the jobs for tasks of its own.

@@ -1,16 +1,11 @@
 """Who does the jobs. An executor remembers outcomes, and hands new jobs to its workers."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from itertools import batched
+from typing import Any
 
 from starfold_gpu.method.execution.cache import JobCache
-from starfold_gpu.method.execution.worker import Job, Outcome, Worker
-
-Item = TypeVar("Item")
-
-
-def batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
-    return [items[first : first + size] for first in range(0, len(items), size)]
+from starfold_gpu.method.execution.worker import Job, Worker
 
 
 class Executor:
@@ -19,7 +14,7 @@ class Executor:
     def __init__(self, worker: Worker, cache: JobCache | None = None) -> None:
         self.worker, self.cache = worker, cache or JobCache()
 
-    def map(self, jobs: Sequence[Job[Outcome]], rows_each: int) -> list[Outcome]:
+    def map[Outcome](self, jobs: Sequence[Job[Outcome]], rows_each: int) -> list[Outcome]:
         """The outcomes of jobs of one kind, each of which works through about so many rows."""
         new = self.cache.missing(jobs)
         # To lose little in a crash, a checkpoint takes the smallest batches that fill the engine.

@@ -12,7 +12,7 @@ from starfold_gpu.fitting.fits import Cut, Fit, FitTask, run_fits
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec, PreparedSubsets, prepare
 from starfold_gpu.fitting.primitives.scaling import Subsets
-from starfold_gpu.method.execution.worker import Job, Outcome, Worker
+from starfold_gpu.method.execution.worker import Job, Worker
 from starfold_gpu.method.nulls.recipes import Sample, TableRecipe, Tables
 from starfold_gpu.method.units import first_identical
 
@@ -56,7 +56,7 @@ class Fitted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FitJob(Job[Outcome]):
+class FitJob[Outcome](Job[Outcome]):
     """Some fits, and how to sum them up while their graphs are at hand.
 
     Jobs that run together have one `spec`, tables of one size and subsets of one size.
@@ -120,7 +120,7 @@ class FitJob(Job[Outcome]):
 
 
 @dataclass(frozen=True)
-class SingleFitJob(FitJob[Outcome]):
+class SingleFitJob[Outcome](FitJob[Outcome]):
     request: FitRequest
 
     @property

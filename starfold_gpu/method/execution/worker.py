@@ -2,14 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.method.nulls.recipes import Resident, Tables
-
-Outcome = TypeVar("Outcome")
 
 
 class Worker:
@@ -21,7 +19,7 @@ class Worker:
         self.kept: list[Any] = []  # what jobs have left on the device for those that follow
 
 
-class Job(ABC, Generic[Outcome]):
+class Job[Outcome](ABC):
     """A small frozen dataclass that fixes its outcome bit for bit.
 
     So it can be done anywhere and in any company, and be remembered by its `repr`.

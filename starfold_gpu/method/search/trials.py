@@ -5,12 +5,12 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import batched
 from statistics import median
 from typing import Any, Self
 
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec
-from starfold_gpu.method.execution.executor import batched
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.plans import subset_size
