@@ -6,6 +6,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from starfold_gpu.fitting.primitives.kdtree import build_trees
+from starfold_gpu.method.clumps import ellipsoids as ellipsoid_lists
 from starfold_gpu.method.clumps import growth, small_algebra
 from starfold_gpu.method.clumps.background import Background, Scaled, index_tables, scale_table
 from starfold_gpu.method.clumps.candidates import Candidate, without_repeats, without_rims
@@ -19,7 +20,7 @@ from starfold_gpu.method.clumps.ellipsoids import (
 from starfold_gpu.method.clumps.growth import grow
 from starfold_gpu.method.clumps.measurements import Measurements
 from starfold_gpu.method.clumps.members import Members, measure
-from starfold_gpu.method.clumps.profiles import Gaussian, field_density, residuals
+from starfold_gpu.method.clumps.profiles import Gaussian, log_density
 from starfold_gpu.method.clumps.score import (
     LEAST_SCORE,
     Lists,
@@ -29,7 +30,9 @@ from starfold_gpu.method.clumps.score import (
     measure_cores,
     score_cores,
 )
+from starfold_gpu.method.clumps.settling import Shares, find_field
 from starfold_gpu.method.clumps.shapes import halves
+from starfold_gpu.method.clumps.windows import DeviceTable, Windows
 from tests.helpers import assert_close
 
 
@@ -38,8 +41,11 @@ def covariances(random, count, axes):
     return roots @ roots.mT + 0.01 * np.eye(axes)
 
 
+@pytest.mark.parametrize("sorted_per_insertion", [0, 999], ids=["walk", "sort"])
 @pytest.mark.parametrize(("axes", "most"), [(2, 7), (5, 60), (9, 1000)])
-def test_nearest_rows_are_scipys(engine, axes, most):
+def test_nearest_rows_are_scipys(engine, axes, most, sorted_per_insertion, monkeypatch):
+    monkeypatch.setattr(ellipsoid_lists, "SORTED_PER_INSERTION", sorted_per_insertion)
+    monkeypatch.setattr(ellipsoid_lists, "MOST_SORTED", 2000)
     random = np.random.default_rng(axes)
     points = random.normal(size=(2, 333, axes)).astype("f4")
     tables, shapes = random.integers(2, size=19), covariances(random, 19, axes)
@@ -182,26 +188,59 @@ def test_a_neighbour_in_a_cores_outskirts_is_no_rim_of_it():
     assert [own.score for own in kept] == [8]
 
 
-def test_densities_with_errors_are_scipys():
-    random = np.random.default_rng(0)
-    points, (scatter, *errors) = random.normal(size=(6, 3)), covariances(random, 7, 3)
-    expected = [
-        stats.multivariate_normal.logpdf(p, np.ones(3), scatter + e)
-        for p, e in zip(points, errors, strict=True)
-    ]
-    found = residuals(Gaussian(np.ones(3), scatter), points, np.array(errors)).log_density
-    np.testing.assert_allclose(found, expected)
+def on_device(engine, points, errors=None):
+    axes = points.shape[1]
+    scaled = Scaled(points, np.arange(axes), np.zeros(axes), np.ones(axes))
+    return DeviceTable.of(engine, Measurements(scaled, errors))
 
 
-def test_the_field_is_right_on_the_flank_of_a_peak():
+@pytest.mark.parametrize("kind", ["none", "deviations", "covariances"])
+@pytest.mark.parametrize("axes", [2, 12])
+def test_densities_and_residuals_in_windows_are_scipys(engine, axes, kind, monkeypatch):
+    monkeypatch.setattr("starfold_gpu.method.clumps.measurements.ROUNDING", 0)
+    monkeypatch.setattr("starfold_gpu.method.clumps.windows.CHUNK", 32)
+    random = np.random.default_rng(axes)
+    points, deviations = random.normal(size=(90, axes)), random.random((90, axes))
+    given, errors = {
+        "none": (None, np.zeros((90, axes, axes))),
+        "deviations": (deviations, deviations[:, None] ** 2 * np.eye(axes)),
+        "covariances": (covariances(random, 90, axes),) * 2,
+    }[kind]
+    lists = [random.permutation(90)[:length] for length in (70, 5, 16)]
+    weights = [random.random(len(own)) for own in lists]
+    windows, chosen = Windows(engine, on_device(engine, points, given), lists), np.array([0, 2])
+    models = Gaussian(random.normal(size=(1, 2, axes)), covariances(random, 2, axes)[None])
+    chunks, out = windows.choose(chosen), engine.full((1, windows.size), 0, "f8")
+    windows.evaluate(chunks, models, np.full((1, 2), 3), windows.upload(weights, 0), out)
+    found = windows.residuals(chunks, models, windows.upload(weights, 0).reshape(1, -1))
+    densities = windows.download(out.reshape(-1))
+    assert not densities[1].any()
+    for index, window in enumerate(chosen):
+        rows, own = lists[window], weights[window]
+        offsets = points[rows] - models.centre[0, index]
+        scatters = models.scatter[0, index] + errors[rows]
+        pdf = [
+            stats.multivariate_normal.pdf(x, cov=c) for x, c in zip(offsets, scatters, strict=True)
+        ]
+        np.testing.assert_allclose(densities[window], 3 * np.exp(own) * pdf, 1e-7, 1e-250)
+        pulls = np.linalg.solve(scatters, offsets[..., None])
+        by_row = pulls[..., 0], pulls @ pulls.mT, np.linalg.inv(scatters)
+        expected = own.sum(), own @ own, *(np.average(values, 0, own) for values in by_row)
+        for field, values in zip(found, expected, strict=True):
+            np.testing.assert_allclose(field[0, index], values)
+
+
+def test_the_field_is_right_on_the_flank_of_a_peak(cpu):
     field = stats.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], seed=0)
-    points, taper = field.rvs(50_000), Gaussian(np.array([1, 0.2]), 0.25 * np.eye(2))
-    squares = 4 * np.square(points - taper.centre).sum(axis=1)
-    points, squares = points[squares < 25], squares[squares < 25]
-    found = field_density(points, np.ones(len(points)), taper, squares)
-    np.testing.assert_allclose(
-        found[squares < 4], 50_000 * field.pdf(points[squares < 4]), rtol=0.1
-    )
+    points, taper = field.rvs(50_000), Gaussian(np.array([[[1, 0.2]]]), 0.25 * np.eye(2))
+    squares = 4 * np.square(points - taper.centre[0]).sum(axis=1)
+    rows = np.flatnonzero(squares < 25)
+    windows, near = Windows(cpu, on_device(cpu, points), [rows]), squares[rows] < 4
+    shares = Shares(*(np.zeros((n, windows.size)) for n in (2, 2, 1, 1)), *np.zeros((2, 50_000)))
+    depths = windows.upload([squares[rows] / 2], 999)
+    find_field(windows, windows.choose(np.array([0])), taper, depths, shares)
+    (found,) = windows.download(shares.field[0])
+    np.testing.assert_allclose(found[near], 50_000 * field.pdf(points[rows[near]]), rtol=0.1)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -213,14 +252,14 @@ def test_a_pair_splits_and_a_gaussian_does_not(seed):
     assert np.array_equal(smaller > 0.5, np.arange(120) < 40)
 
 
-def test_centres_and_spreads_are_off_by_about_their_errors():
-    random, spread, pulls = np.random.default_rng(0), np.array([2, 4]), []
-    for _ in range(100):
-        errors = random.uniform(1, 5, (200, 2))
-        points = random.normal(random.normal(0, spread, (200, 2)), errors)
-        table = Measurements(Scaled(points, np.arange(2), np.zeros(2), np.ones(2)), errors)
-        own = measure(Members(np.arange(200), np.ones(200)), table)
-        pulls.append([own.centre / own.centre_error, (own.spread - spread) / own.spread_error])
+def test_centres_and_spreads_are_off_by_about_their_errors(cpu):
+    random, spread = np.random.default_rng(0), np.array([2, 4])
+    errors = random.uniform(1, 5, (20_000, 2))
+    table = on_device(cpu, random.normal(random.normal(0, spread, errors.shape), errors), errors)
+    own = measure(
+        cpu, table, [Members(rows, np.ones(200)) for rows in np.split(np.arange(20_000), 100)]
+    )
+    pulls = np.hstack([own.centre / own.centre_error, (own.spread - spread) / own.spread_error])
     np.testing.assert_allclose(np.mean(pulls, axis=0), 0, atol=0.4)
     np.testing.assert_allclose(np.std(pulls, axis=0), 1, atol=0.25)
 
@@ -229,14 +268,9 @@ def test_centres_and_spreads_are_off_by_about_their_errors():
 def test_the_compiled_algebra_is_numpys(columns):
     generator = np.random.default_rng(columns)
     factors, vectors = generator.normal(size=(9, columns, 20)), generator.normal(size=(9, columns))
-    scatters, weights = factors @ factors.swapaxes(1, 2), generator.random(9)
-    inverses, logs = small_algebra.invert(scatters)
-    assert_close(inverses, np.linalg.inv(scatters), "float64")
-    assert_close(logs, np.linalg.slogdet(scatters)[1], "float64")
-    for matrices, some in ((inverses, vectors), (inverses[:1], vectors), (inverses, vectors[:1])):
-        products, squares = small_algebra.apply(matrices, some)
-        assert_close(products, (matrices @ some[..., None])[..., 0], "float64")
-        assert_close(squares, (products * some).sum(axis=1), "float64")
+    scatter, weights = factors[0] @ factors[0].T, generator.random(9)
+    expected = stats.multivariate_normal.logpdf(vectors, vectors[0], scatter)
+    assert_close(log_density(Gaussian(vectors[0], scatter), vectors), expected, "float64")
     mean = small_algebra.mean_row(vectors, weights)
     assert_close(mean, np.average(vectors, 0, weights), "float64")
     expected = np.atleast_2d(np.cov(vectors.T, aweights=weights, bias=True))

@@ -30,8 +30,14 @@ from starfold_gpu.fitting.primitives.scaling import (
 from starfold_gpu.fitting.umap.fuzzy import Memberships, smooth_knn_dist
 from starfold_gpu.fitting.umap.layout import lay_out
 from starfold_gpu.fitting.umap.schedule import Plan
-from starfold_gpu.method.clumps.background import Background, index_tables
+from starfold_gpu.method.clumps.background import Background, index_tables, scale_table
+from starfold_gpu.method.clumps.candidates import Candidate
+from starfold_gpu.method.clumps.ellipsoids import Ellipsoids, find_metrics, nearest_rows
 from starfold_gpu.method.clumps.growth import grow
+from starfold_gpu.method.clumps.measurements import Measurements
+from starfold_gpu.method.clumps.mixture import fit_mixture
+from starfold_gpu.method.clumps.profiles import outer
+from starfold_gpu.method.clumps.windows import DeviceTable
 from starfold_gpu.method.config import Config
 from starfold_gpu.method.consensus.consensus import reduce_fits
 from starfold_gpu.method.consensus.neighbourhoods import neighbour_shares
@@ -204,13 +210,30 @@ def clumps(engine: Engine) -> list[Any]:
     ]
 
 
+def nearest_in_ellipsoids(engine: Engine) -> list[Any]:
+    """A short list comes from a walk, and a long one from a sort."""
+    trees = build_trees(engine, engine.upload(_table(701, groups=3)[0][None, :, :3], "f4"))
+    fields = np.zeros(ROWS), X[:, :3], np.eye(3) + outer(X[:, 3:6], X[:, 3:6])
+    ellipsoids = Ellipsoids(*map(engine.upload, fields, ("i4", "f4", "f8")))
+    metrics = find_metrics(engine, ellipsoids)
+    return [nearest_rows(engine, trees, ellipsoids, metrics, most) for most in (5, 300)]
+
+
+def mixture(engine: Engine) -> list[Any]:
+    points = X[:, :3] * np.where(np.arange(ROWS) < 29, 0.1, 1)[:, None]
+    table = DeviceTable.of(engine, Measurements(scale_table(points, 0), np.abs(X[:, 3:6]) / 99))
+    trees = build_trees(engine, engine.upload(table.on_host[None], "f4"))
+    found = fit_mixture(engine, trees, table, [Candidate(9, np.arange(25), np.arange(60))])
+    return [own.probability for own in found]
+
+
 # In the order of the method, so that the first to fail is the cause.
 CHECKS = {
     stage.__name__: stage
     for stage in (
         *(launching, copies, scaling, rotation, tree, neighbours, approximate_neighbours),
         *(start, fuzzy_weights, layout, layout_widths, spanning_tree, fits, scores, support),
-        *(consensus, prediction, extension, groups, clumps),
+        *(consensus, prediction, extension, groups, nearest_in_ellipsoids, clumps, mixture),
     )
 }
 

@@ -70,6 +70,7 @@ class CupyEngine(Engine):
 
     name = "cupy"
     shares_host_memory = False
+    walks_at_once = 2048
     packets = True  # or else every thread works alone
 
     def __init__(self, n_jobs: int) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
@@ -36,6 +36,7 @@ class Engine(ABC):
 
     name: str
     shares_host_memory: bool
+    walks_at_once = 1  # with fewer tree walks than this, a launch is no quicker
     library_fit: LibraryFit | None = None  # set if the engine brings its own UMAP and HDBSCAN
 
     def __init__(self, n_jobs: int) -> None:
@@ -160,3 +161,10 @@ class Engine(ABC):
         self, function: Callable[..., Outcome], *arguments: Any
     ) -> Future[Outcome]:
         """Start a step that runs on the host, without holding up the device."""
+
+    def map_on_host[Outcome](
+        self, function: Callable[..., Outcome], *arguments: Iterable[Any]
+    ) -> list[Outcome]:
+        """`map`, on the host's threads."""
+        started = [self.on_host(function, *own) for own in zip(*arguments, strict=True)]
+        return [future.result() for future in started]

@@ -32,6 +32,7 @@ class Array:
     element: ClassVar[type[np.generic]]
     shape: tuple[int, ...]
     fill: Callable[[Any], None]  # on the host
+    reshape: Callable[..., Any]  # likewise
     __getitem__: Callable[..., Any]
     __setitem__: Callable[..., None]
 

@@ -20,6 +20,7 @@ from starfold_gpu.engines.language import (
     local,
     sqrt,
     u64,
+    unrolled,
     where,
 )
 
@@ -99,6 +100,18 @@ def log(x: Lanes) -> Lanes:
     for term in range(2, 8):  # of 2 atanh(ratio)
         series = series * ratio * ratio + 2.0 / f64(15 - 2 * term)
     return f64(exponent) * 0.6931471805599453 + ratio * series
+
+
+@device_function
+def exp(x: Lanes) -> Lanes:
+    """Of a float64, to 1e-12. It is 0 below -600, and stops rising at 600."""
+    small = max(min(x, 600.0), -600.0) / 1024.0
+    power = fma(small, 1.0 / 14.0, 1.0)
+    for term in unrolled(13):
+        power = fma(small * (1.0 / f64(13 - term)), power, 1.0)
+    for _ in range(10):
+        power = power * power
+    return where(x < -600.0, 0.0, power)
 
 
 @device_function

@@ -1,13 +1,14 @@
 """The clumps that are reported, by row and by clump."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from starfold_gpu.method.clumps.background import Scaled
 from starfold_gpu.method.clumps.candidates import Candidate
 from starfold_gpu.method.clumps.chance import is_significant, p_value
-from starfold_gpu.method.clumps.measurements import Measurements
-from starfold_gpu.method.clumps.members import Members, Moments, measure
+from starfold_gpu.method.clumps.members import Members, Moments
 from starfold_gpu.method.clumps.shapes import FEWEST_MEMBERS
 
 FIELD = -1
@@ -97,18 +98,20 @@ def list_clumps(
     candidates: list[Candidate],
     chance: np.ndarray,
     matrix: np.ndarray,
-    table: Measurements,
+    scaled: Scaled,
+    measure: Callable[[list[Members]], Moments],
 ) -> Clumps:
     """Those of the mixture's clumps that are significant, best first."""
-    scores, scaled = _share_scores(found, candidates, len(matrix)), table.scaled
+    scores = _share_scores(found, candidates, len(matrix))
     kept = [i for i in np.argsort(-scores, kind="stable") if is_significant(scores[i], chance)]
+    if not kept:
+        return no_clumps(matrix, len(chance))
     found, scores = [found[i] for i in kept], scores[kept]
     labels, likeliest, probability = _assign(found, len(matrix))
     moments = Moments(*np.zeros((4, len(found), matrix.shape[1])))
     moments.centre[:] = matrix[0]  # for the columns that do not vary
-    for clump, own in enumerate(found):
-        for values, measured in zip(moments, measure(own, table), strict=True):
-            values[clump, scaled.columns] = measured * scaled.units
+    for values, measured in zip(moments, measure(found), strict=True):
+        values[:, scaled.columns] = measured * scaled.units
     moments.centre[:, scaled.columns] += scaled.origins
     members = labels != FIELD
     size = np.bincount(labels[members], minlength=len(found))

@@ -23,9 +23,12 @@ from starfold_gpu.engines.language import (
     in_lane,
     kernel,
     lane_numbers,
+    load,
     local,
     sqrt,
+    store,
     unrolled,
+    where,
 )
 from starfold_gpu.fitting.primitives.algebra import invert_cholesky
 from starfold_gpu.fitting.primitives.arithmetic import FAR, NO_KEY, make_key
@@ -35,6 +38,8 @@ from starfold_gpu.fitting.primitives.lone_walk import first_wanted, move_on, nod
 
 LEAST_VARIANCE = 1e-14  # float32 resolves no less, and squared distances stay finite
 MARGIN = 0.999  # so that rounding never lifts a box's distance above that of a row in it
+SORTED_PER_INSERTION = 8  # keys that a sort takes in the time that a walk lists one
+MOST_SORTED = 2**22  # keys at once
 
 
 class Ellipsoids(NamedTuple):
@@ -136,6 +141,38 @@ def collect_in_ellipsoids(
         passed, height = move_on(passed, height, wanted)
 
 
+@kernel(lanes=LEAF)
+def key_every_row(
+    index: int,
+    first: int,
+    trees: Trees,
+    ellipsoids: Ellipsoids,
+    metrics: Metrics,
+    start: int,
+    keys: Annotated[I64, "index place"],
+) -> None:
+    """Brute force: the key of every row in its table, for the ellipsoid `start + index`."""
+    table = min(i64(ellipsoids.tables[start + index]), trees.rows.shape[0] - 1)
+    distances = _distances(trees, table, first, ellipsoids, metrics, start + index)
+    is_real = (distances <= FAR) & (lane_numbers() < i32(trees.size - first))
+    found = make_key(distances, load(trees.rows[table], first))
+    store(keys[index], first, where(is_real, found, i64(NO_KEY)))
+
+
+@kernel()
+def keep_nearest(
+    index: int,
+    rank: int,
+    ascending: Annotated[I64, "index place"],
+    start: int,
+    chosen: Annotated[I32, "ellipsoid"],
+    keys: Annotated[I64, "ellipsoid rank"],
+) -> None:
+    """Copy the least of those keys, for each chosen ellipsoid."""
+    if chosen[start + index] != 0:
+        keys[start + index, rank] = ascending[index, rank]
+
+
 def find_metrics(engine: Engine, ellipsoids: Ellipsoids) -> Metrics:
     shape = count, axes, _ = ellipsoids.covariances.shape
     metrics = Metrics(*(engine.empty(own, np.float32) for own in (shape, (count, axes), (count,))))
@@ -155,14 +192,24 @@ def nearest_rows(
 ) -> Any:
     """Ascending keys (ellipsoid, rank) of squared Mahalanobis distance and row.
 
-    An ellipsoid with a 0 in `chosen` is passed over.
+    An ellipsoid with a 0 in `chosen` is passed over. A walk inserts its keys one by one, so a list
+    that is long, or one of too few to fill the device, comes from a sort of all the rows instead.
     """
     count = ellipsoids.tables.shape[0]
     chosen = engine.full((count,), 1, np.int32) if chosen is None else chosen
     keys = engine.full((count, min(most, trees.size)), NO_KEY, np.int64)
-    grid = count, engine.packet_size(collect_in_ellipsoids)
-    engine.launch(collect_in_ellipsoids, grid, trees, ellipsoids, metrics, chosen, keys)
-    engine.sort(keys)
+    length, places = keys.shape[1], trees.rows.shape[1]
+    if count * places > SORTED_PER_INSERTION * length * max(count, engine.walks_at_once):
+        grid = count, engine.packet_size(collect_in_ellipsoids)
+        engine.launch(collect_in_ellipsoids, grid, trees, ellipsoids, metrics, chosen, keys)
+        engine.sort(keys)
+        return keys
+    at_once = max(1, MOST_SORTED // places)
+    for start in range(0, count, at_once):
+        every = engine.empty((min(at_once, count - start), places), np.int64)
+        engine.launch(key_every_row, every.shape, trees, ellipsoids, metrics, start, every)
+        engine.sort(every)
+        engine.launch(keep_nearest, (every.shape[0], length), every, start, chosen, keys)
     return keys
 
 

@@ -12,15 +12,14 @@ from starfold_gpu.engines.language import (
     F64,
     I32,
     I64,
-    Array,
     atomic_min,
-    device_function,
     f32,
     f64,
     i32,
     i64,
     kernel,
 )
+from starfold_gpu.fitting.primitives.algebra import split
 from starfold_gpu.fitting.primitives.arithmetic import NO_KEY, key_row, make_key
 from starfold_gpu.method.clumps.background import Background, Indexed
 from starfold_gpu.method.clumps.ellipsoids import (
@@ -91,36 +90,48 @@ class Earlier(NamedTuple):
     kept: Annotated[I32, "ellipsoid"]
 
 
-@device_function
-def _take_moments(points: Array, keys: Array, size: int, centre: Array, covariance: Array) -> None:
-    for axis in range(points.shape[1]):
-        total = 0.0
-        for rank in range(size):
-            total += f64(points[key_row(keys[rank]), axis])
-        centre[axis] = f32(total / f64(size))
-        for other in range(axis + 1):
-            total = 0.0
-            for rank in range(size):
-                point = points[key_row(keys[rank])]
-                total += f64(point[axis] - centre[axis]) * f64(point[other] - centre[other])
-            covariance[axis, other] = total / f64(size - 1)
-            covariance[other, axis] = total / f64(size - 1)
-
-
 @kernel()
-def fit_ellipsoids(
-    _: int,
+def find_centres(
     own: int,
+    axis: int,
     points: Annotated[F32, "table row axis"],
     earlier: Earlier,
     size: int,
     ellipsoids: Ellipsoids,
 ) -> None:
-    """The mean and covariance of the nearest rows, held back from fitting their noise."""
+    """The mean of the `size` nearest rows."""
+    table, keys, total = points[ellipsoids.tables[own]], earlier.keys[earlier.kept[own]], 0.0
+    for rank in range(size):
+        total += f64(table[key_row(keys[rank]), axis])
+    ellipsoids.centres[own, axis] = f32(total / f64(size))
+
+
+@kernel()
+def find_covariances(
+    own: int,
+    pair: int,
+    points: Annotated[F32, "table row axis"],
+    earlier: Earlier,
+    size: int,
+    ellipsoids: Ellipsoids,
+) -> None:
+    """And their covariance, for one pair of axes."""
+    axis, other = split(pair, points.shape[2])
+    if other <= axis:
+        table, keys = points[ellipsoids.tables[own]], earlier.keys[earlier.kept[own]]
+        centre, total = ellipsoids.centres[own], 0.0
+        for rank in range(size):
+            point = table[key_row(keys[rank])]
+            total += f64(point[axis] - centre[axis]) * f64(point[other] - centre[other])
+        ellipsoids.covariances[own, axis, other] = total / f64(size - 1)
+        ellipsoids.covariances[own, other, axis] = total / f64(size - 1)
+
+
+@kernel()
+def steady_shapes(_: int, own: int, earlier: Earlier, size: int, ellipsoids: Ellipsoids) -> None:
+    """Hold a covariance back from fitting the noise of its `size` rows."""
     last, covariance = earlier.kept[own], ellipsoids.covariances[own]
-    table, whitener = points[ellipsoids.tables[own]], earlier.whiteners[last]
-    axes = table.shape[1]
-    _take_moments(table, earlier.keys[last], size, ellipsoids.centres[own], covariance)
+    whitener, axes = earlier.whiteners[last], covariance.shape[0]
     growth = 0.0  # the mean variance, in the last metric
     for column in range(axes):
         for axis in range(column + 1):
@@ -221,7 +232,9 @@ def grow(
         earlier = Earlier(ellipsoids.covariances, metrics.whiteners, keys, survivors)
         tables, densest = tables[kept], densest[kept]
         ellipsoids = _blank(engine, tables, axes)
-        engine.launch(fit_ellipsoids, (1, len(kept)), points, earlier, size, ellipsoids)
+        engine.launch(find_centres, (len(kept), axes), points, earlier, size, ellipsoids)
+        engine.launch(find_covariances, (len(kept), axes**2), points, earlier, size, ellipsoids)
+        engine.launch(steady_shapes, (1, len(kept)), earlier, size, ellipsoids)
         metrics = find_metrics(engine, ellipsoids)
         keys, scores, promise = _score(engine, indexed, background, ellipsoids, metrics, size)
         score, sizes = map(engine.download, scores)

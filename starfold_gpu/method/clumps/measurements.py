@@ -18,16 +18,15 @@ class Measurements(NamedTuple):
     def points(self) -> np.ndarray:
         return self.scaled.points
 
-    def covariances(self, rows: np.ndarray) -> np.ndarray | None:
+    def error_terms(self) -> np.ndarray:
+        """By row: nothing, its variances, or its covariance's terms."""
+        points, columns, _, units = self.scaled
         if self.errors is None:
-            return None
-        _, columns, _, units = self.scaled
-        diagonal = np.eye(len(columns))
+            return np.empty((len(points), 0))
         if self.errors.ndim == 2:
-            deviations = np.minimum(self.errors[np.ix_(rows, columns)] / units, FARTHEST)
-            return np.square(deviations)[:, None] * diagonal
-        covariances = self.errors[np.ix_(rows, columns, columns)] / units / units[:, None]
-        return covariances * (1 + 2 * ROUNDING * diagonal)
+            return np.square(np.minimum(self.errors[:, columns] / units, FARTHEST))
+        covariances = self.errors[:, columns[:, None], columns] / units / units[:, None]
+        return (covariances * (1 + 2 * ROUNDING * np.eye(len(columns)))).reshape(len(points), -1)
 
 
 def _refuse(bad: Any, fault: str) -> None:

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starfold_gpu.method.clumps.measurements import Measurements
-from starfold_gpu.method.clumps.mixture import Component, Windowed
-from starfold_gpu.method.clumps.profiles import deconvolve, mean_of, moments, residuals
+from starfold_gpu.engines.engine import Engine
+from starfold_gpu.method.clumps.profiles import Gaussian, deconvolve, diagonal, moments
+from starfold_gpu.method.clumps.settling import Component, Windowed
 from starfold_gpu.method.clumps.shapes import NEGLIGIBLE, UNLIKE, are_near, has_valley
+from starfold_gpu.method.clumps.small_algebra import mean_row
+from starfold_gpu.method.clumps.windows import DeviceTable, Windows
 
 DECONVOLUTION_STEPS = 60
 
@@ -69,19 +71,27 @@ def join_components(windows: list[Windowed], points: np.ndarray) -> list[Members
     return list(map(_pooled, clumps.values()))
 
 
-def measure(members: Members, table: Measurements) -> Moments:
-    """The mean and standard deviation, less the rows' errors if known, with their own errors."""
-    used = members.probability > NEGLIGIBLE
-    rows, weights = members.rows[used], members.probability[used]
-    points, errors, count = table.points[rows], table.covariances(rows), weights.sum()
-    profile = moments(points, weights)
-    for _ in range(0 if errors is None else DECONVOLUTION_STEPS):
-        (profile,) = deconvolve([profile], [residuals(profile, points, errors)], weights[None])
-    precisions, variances = residuals(profile, points, errors).precisions, np.diag(profile.scatter)
-    centre_variances = np.diag(np.linalg.inv(mean_of(precisions, weights))) / count
-    alone = variances[None] + (0 if errors is None else np.einsum("rii->ri", errors))
-    variance_errors = np.sqrt(2 / (count * mean_of(alone**-2.0, weights)))
-    spread = np.sqrt(variances)
+def measure(engine: Engine, table: DeviceTable, clumps: list[Members]) -> Moments:
+    """Each one's mean and standard deviation, less the rows' errors, with their own errors."""
+    used = [own.probability > NEGLIGIBLE for own in clumps]
+    rows = [own.rows[kept] for own, kept in zip(clumps, used, strict=True)]
+    weights = [own.probability[kept] for own, kept in zip(clumps, used, strict=True)]
+    measured = engine.map_on_host(moments, (table.on_host[own] for own in rows), weights)
+    profiles = Gaussian(*(np.array([field]) for field in zip(*measured, strict=True)))
+    windows, has_errors = Windows(engine, table, rows), table.variances.size > 0
+    chunks, by_slot = (
+        windows.choose(np.arange(len(rows))),
+        windows.upload(weights, 0).reshape(1, -1),
+    )
+    for _ in range(DECONVOLUTION_STEPS * has_errors):
+        profiles = deconvolve(profiles, windows.residuals(chunks, profiles, by_slot))
+    found, variances = windows.residuals(chunks, profiles, by_slot), diagonal(profiles.scatter[0])
+    information = variances**-2.0
+    for clump in range(len(rows) * has_errors):
+        seen = variances[clump] + table.variances[rows[clump]]
+        information[clump] = mean_row(seen**-2.0, weights[clump])
+    counts, spread = found.weight[0, :, None], np.sqrt(variances)
+    centre_error = np.sqrt(diagonal(np.linalg.inv(found.precision[0])) / counts)
     # A difference, not a derivative, so that it stays finite where the spread is unresolved.
-    spread_error = np.sqrt(variances + variance_errors) - spread
-    return Moments(profile.centre, np.sqrt(centre_variances), spread, spread_error)
+    spread_error = np.sqrt(variances + np.sqrt(2 / (counts * information))) - spread
+    return Moments(profiles.centre[0], centre_error, spread, spread_error)

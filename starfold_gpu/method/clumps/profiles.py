@@ -1,10 +1,14 @@
-"""The two densities of the local mixture: a clump seen through each row's errors, and the field."""
+"""The two densities of the local mixture: a clump seen through each row's errors, and the field.
 
-from typing import Any, NamedTuple
+All but `moments` and `log_density` take many at once, along leading axes.
+"""
+
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from starfold_gpu.method.clumps.small_algebra import apply, invert, mean_row, mean_square, steadied
+from starfold_gpu.method.clumps.ellipsoids import LEAST_VARIANCE
+from starfold_gpu.method.clumps.small_algebra import mean_row, mean_square, squared_lengths
 
 # A halo's variance over its core's in one column, and its share of the rows: what is assumed, with
 # the weight of `PRIOR_ROWS`, and the most that is allowed.
@@ -19,94 +23,102 @@ class Gaussian(NamedTuple):
 
 
 class Residuals(NamedTuple):
-    """Of some rows from a Gaussian. Without errors, one precision stands for all."""
+    """Of weighted rows from a Gaussian. A row's *pull* is its precision times its offset."""
 
-    precisions: np.ndarray
-    pulls: np.ndarray  # precision times offset
-    log_density: np.ndarray
-
-
-def residuals(model: Gaussian, points: np.ndarray, errors: np.ndarray | None = None) -> Residuals:
-    scatters = model.scatter[None] if errors is None else model.scatter + errors
-    precisions, logs = invert(scatters)
-    pulls, squares = apply(precisions, points - model.centre)
-    return Residuals(precisions, pulls, -(logs + points.shape[1] * np.log(2 * np.pi) + squares) / 2)
+    weight: np.ndarray  # summed
+    squared_weight: np.ndarray
+    pull: np.ndarray  # this and the others are means
+    squared_pull: np.ndarray
+    precision: np.ndarray
 
 
-def mean_of(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if len(values) == 1:
-        return values[0]
-    return mean_row(values.reshape(len(values), -1), weights).reshape(values.shape[1:])
+def outer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return first[..., None] * second[..., None, :]
+
+
+def diagonal(matrices: np.ndarray) -> np.ndarray:
+    return matrices.diagonal(0, -2, -1)
+
+
+def steadied(scatter: np.ndarray, count: Any) -> np.ndarray:
+    """Few rows show correlations by chance, and would flatten a Gaussian onto themselves."""
+    axes = scatter.shape[-1]
+    doubt = np.maximum((axes / np.maximum(count, axes)) ** 2, 1e-9)[..., None, None]
+    uncorrelated = np.eye(axes) * (doubt * scatter + LEAST_VARIANCE)
+    return (1 - doubt) * (scatter + scatter.mT) / 2 + uncorrelated
 
 
 def moments(points: np.ndarray, weights: np.ndarray) -> Gaussian:
-    centre = mean_of(points, weights)
+    centre = mean_row(points, weights)
     return Gaussian(centre, steadied(mean_square(points - centre, weights), weights.sum()))
 
 
-def deconvolve(
-    models: list[Gaussian], found: list[Residuals], weights: np.ndarray
-) -> list[Gaussian]:
-    """One step of extreme deconvolution (Bovy, Hogg and Roweis 2011), with a shared centre."""
-    counts = weights.sum(axis=1)
-    precisions = np.array([mean_of(f.precisions, w) for f, w in zip(found, weights, strict=True)])
-    pulls = np.array([mean_of(f.pulls, w) for f, w in zip(found, weights, strict=True)])
-    shift, improved = np.linalg.solve(mean_of(precisions, counts), mean_of(pulls, counts)), []
-    for (centre, scatter), own, precision, weight in zip(
-        models, found, precisions, weights, strict=True
-    ):
-        observed = mean_square(own.pulls - apply(own.precisions, shift[None])[0], weight)
-        scatter = scatter + scatter @ (observed - precision) @ scatter
-        improved.append(Gaussian(centre + shift, steadied(scatter, counts.sum())))
-    return improved
+def log_density(model: Gaussian, points: np.ndarray) -> np.ndarray:
+    squares = squared_lengths(points - model.centre, np.linalg.inv(model.scatter))
+    return -(np.linalg.slogdet(2 * np.pi * model.scatter)[1] + squares) / 2
+
+
+def deconvolve(parts: Gaussian, found: Residuals) -> Gaussian:
+    """One step of extreme deconvolution (Bovy, Hogg and Roweis 2011).
+
+    The parts, which are along the first axis, share their centre.
+    """
+    count = found.weight.sum(axis=0)
+    shares = (found.weight / count)[..., None, None]
+    pull, precision = (np.sum(shares * own, 0) for own in (found.pull[..., None], found.precision))
+    shift = np.linalg.solve(precision, pull)
+    left = found.pull - (found.precision @ shift)[..., 0]
+    observed = found.squared_pull - outer(found.pull, found.pull) + outer(left, left)
+    scatter = parts.scatter + parts.scatter @ (observed - found.precision) @ parts.scatter
+    return Gaussian(parts.centre + shift[..., 0], steadied(scatter, count))
 
 
 class Profile(NamedTuple):
     """A Gaussian core in a halo that is stretched along each column, as on the sky it mostly is."""
 
-    core: Gaussian
-    stretch: np.ndarray | float = USUAL_STRETCH
-    halo_share: float = USUAL_HALO
+    centre: np.ndarray
+    scatter: np.ndarray  # of the core
+    stretch: np.ndarray
+    halo_share: np.ndarray
+
+    @classmethod
+    def around(cls, core: Gaussian) -> Self:
+        return cls(*core, np.full_like(core.centre, USUAL_STRETCH), np.array(USUAL_HALO))
 
     @property
-    def parts(self) -> list[Gaussian]:
-        widths = np.sqrt(self.stretch)
-        return [self.core, Gaussian(self.core.centre, self.core.scatter * np.outer(widths, widths))]
+    def parts(self) -> Gaussian:
+        """The core and the halo."""
+        halo = self.scatter * np.sqrt(outer(self.stretch, self.stretch))
+        return Gaussian(np.stack([self.centre] * 2), np.stack([self.scatter, halo]))
 
-    def densities(self, found: list[Residuals]) -> np.ndarray:
-        """Of the core and the halo, at each row."""
-        shares = np.array([[1 - self.halo_share], [self.halo_share]])
-        return shares * np.exp([own.log_density for own in found])
+    @property
+    def shares(self) -> np.ndarray:
+        return np.stack([1 - self.halo_share, self.halo_share])
 
-    def improved(self, found: list[Residuals], weights: np.ndarray) -> "Profile":
-        (centre, core), (_, halo) = deconvolve(self.parts, found, weights)
-        count, in_halo = weights.sum(), weights[1].sum()
-        stretch = _with_prior(
-            halo.diagonal() / self.core.scatter.diagonal(), in_halo, USUAL_STRETCH
-        )
-        stretch = np.clip(stretch, 1, MOST_STRETCH)
-        scatter = core + in_halo / count * (halo / np.sqrt(np.outer(stretch, stretch)) - core)
-        share = min(_with_prior(in_halo / count, count, USUAL_HALO), MOST_HALO)
-        return Profile(Gaussian(centre, scatter), stretch, share)
+    def improved(self, found: Residuals) -> Self:
+        (centre, _), (core, halo) = deconvolve(self.parts, found)
+        count, in_halo = found.weight.sum(axis=0), found.weight[1]
+        stretch = diagonal(halo) / diagonal(self.scatter)
+        stretch = np.clip(_with_prior(stretch, in_halo[..., None], USUAL_STRETCH), 1, MOST_STRETCH)
+        unstretched = halo / np.sqrt(outer(stretch, stretch))
+        scatter = core + (in_halo / count)[..., None, None] * (unstretched - core)
+        share = np.minimum(_with_prior(in_halo / count, count, USUAL_HALO), MOST_HALO)
+        return type(self)(centre, scatter, stretch, share)
 
 
-def _with_prior(value: Any, rows: float, usual: float) -> Any:
+def _with_prior(value: np.ndarray, rows: np.ndarray, usual: float) -> np.ndarray:
     return (rows * value + PRIOR_ROWS * usual) / (rows + PRIOR_ROWS)
 
 
-def field_density(
-    points: np.ndarray, shares: np.ndarray, taper: Gaussian, squares: np.ndarray
-) -> np.ndarray:
-    """The field's rows per volume at each point, given the field's share of each.
+def tapered_field(taper: Gaussian, offsets: Residuals) -> Gaussian:
+    """The field times a taper, from the tapered rows' offsets from the taper's centre.
 
     A field whose logarithm is quadratic, times a Gaussian taper, is a Gaussian. So the moments of
-    the tapered rows give its slope and curvature (Hjort and Jones 1996). `squares` are the points'
-    distances in the taper.
+    the tapered rows give its slope and curvature (Hjort and Jones 1996).
     """
-    weights = (shares + 1e-6) * np.exp(-squares / 2)
-    centre, axes = mean_of(points, weights), points.shape[1]
-    flat = axes / (axes + weights.sum() ** 2 / np.square(weights).sum())  # the prior's weight
-    centre += flat * (taper.centre - centre)
-    scatter = (1 - flat) * mean_square(points - centre, weights) + flat * taper.scatter
-    tapered = residuals(Gaussian(centre, scatter), points).log_density
-    return weights.sum() * np.exp(tapered + squares / 2)
+    axes, mean = taper.centre.shape[-1], offsets.pull
+    flat = (axes / (axes + offsets.weight**2 / offsets.squared_weight))[..., None]  # the prior's
+    scatter = offsets.squared_pull - outer(mean, mean) + outer(flat * mean, flat * mean)
+    return Gaussian(
+        taper.centre + (1 - flat) * mean, scatter + flat[..., None] * (taper.scatter - scatter)
+    )

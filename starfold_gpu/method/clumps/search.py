@@ -1,5 +1,7 @@
 """The search for clumps, from a run's table to a membership list."""
 
+from functools import partial
+
 import numpy as np
 
 from starfold_gpu.method.clumps.background import index_tables, varying_columns
@@ -12,12 +14,12 @@ from starfold_gpu.method.clumps.candidates import (
 from starfold_gpu.method.clumps.catalogue import Clumps, list_clumps, no_clumps
 from starfold_gpu.method.clumps.chance import chance_scores, is_significant, prepare
 from starfold_gpu.method.clumps.measurements import Measurements, check_errors
-from starfold_gpu.method.clumps.members import join_components
+from starfold_gpu.method.clumps.members import join_components, measure
 from starfold_gpu.method.clumps.mixture import fit_mixture
+from starfold_gpu.method.clumps.windows import MOST_COLUMNS, DeviceTable
 from starfold_gpu.method.execution.run import Run
 
 FEWEST_COLUMNS = 2  # the copies keep any peak of a single column
-MOST_COLUMNS = 12  # in more, a k-d tree prunes nothing
 
 
 def search_clumps(run: Run, errors: np.ndarray | None = None) -> Clumps:
@@ -44,9 +46,9 @@ def search_clumps(run: Run, errors: np.ndarray | None = None) -> Clumps:
     significant, background = check_beside_dominant(engine, scaled.points, background, significant)
     overshadowed = find_overshadowed(engine, scaled.points, background, significant)
     significant += [own for own in overshadowed if is_significant(own.score, chance)]
-    table = Measurements(scaled, errors)
-    found = join_components(fit_mixture(engine, indexed.trees, table, significant), table.points)
-    return list_clumps(found, significant, chance, matrix, table)
+    table = DeviceTable.of(engine, Measurements(scaled, errors))
+    found = join_components(fit_mixture(engine, indexed.trees, table, significant), scaled.points)
+    return list_clumps(found, significant, chance, matrix, scaled, partial(measure, engine, table))
 
 
 def _reason_to_skip(matrix: np.ndarray) -> str | None:

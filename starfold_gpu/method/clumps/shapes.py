@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from starfold_gpu.method.clumps.profiles import Gaussian, moments, residuals
+from starfold_gpu.method.clumps.profiles import Gaussian, log_density, moments
 
 FEWEST_MEMBERS = 5
 NEGLIGIBLE = 0.01  # a row with a lower probability has no say in a shape
@@ -62,11 +62,11 @@ def halves(points: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         if parts.sum(axis=1).min() < FEWEST_MEMBERS:
             return []
         first, second = pair = [moments(points, part) for part in parts]
-        logs = np.array([residuals(one, points).log_density for one in pair])
+        logs = np.array([log_density(one, points) for one in pair])
         logs += np.log(parts.sum(axis=1, keepdims=True) / count)
         either = np.logaddexp(*logs)
         parts = own * np.exp(logs - either)
-    gain = (own * (either - residuals(whole, points).log_density)).sum()
+    gain = (own * (either - log_density(whole, points))).sum()
     better = gain > (axes + 1) * (axes + 2) / 4 * np.log(count)
     # A core in a halo is one profile.
     side_by_side = _separation(first, second)[0] > 1

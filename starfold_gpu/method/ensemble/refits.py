@@ -128,6 +128,5 @@ def run_refits(
         subsets, rows = zip(*(draw_world(run, w, size, sampler) for w in worlds), strict=True)
         seeds = (run.seed(Stream.REFIT, world) for world in worlds)
         jobs = [LabelJob(spec, FitRequest(s, params, next(seeds))) for s in subsets]
-        done = zip(jobs, rows, run.executor.map(jobs, size), strict=True)
-        refits += [own.result() for own in [run.engine.on_host(describe, *own) for own in done]]
+        refits += run.engine.map_on_host(describe, jobs, rows, run.executor.map(jobs, size))
     return refits
