@@ -102,13 +102,17 @@ def beside_the_fastest_stack():
 def _cuts_of_one_setting(rows: int) -> dict:
     """All that the consensus does with three layouts: their trees, 20 cuts, and their scores."""
     starfold.recover(survey(200, 8).x, config=replace(SMALL, second_look=True))  # to compile
-    stages = {"trees": (fits, "_span"), "cuts": (fits, "_cut"), "scores": (ScoreJob, "summarise")}
+    stages = {
+        "trees": (fits, "spanning_trees"),
+        "cuts": (fits, "_cut"),
+        "scores": (ScoreJob, "summarise"),
+    }
     with cpu.CpuEngine(1) as engine, _timing(stages, time.process_time) as seconds:
         run = Run(Executor(Worker(engine, survey(rows, 8).x)), starfold.Config(), 0)
-        cuts, (plan,) = consensus.cut_grid(run), search_plans(run, None)
-        params = consensus.at_cut(starfold.Params(n_components=3), cuts[0])
+        grid, (plan,) = consensus.cut_grid(run), search_plans(run, None)
+        params = grid.applied(starfold.Params(n_components=3))
         done = measure(
-            run.executor.map, [ScoreJob(run.spec([params]), plan, params, cuts=cuts)], rows
+            run.executor.map, [ScoreJob(run.spec([params]), plan, params, grid=grid)], rows
         )
     return {**seconds, "peak_mb": done.peak_mb}
 

@@ -22,7 +22,7 @@ from bench.record import run_parts
 from bench.synthetic import survey
 from bench.warp_costs import MeteredDevice, Work, no_work
 from starfold_gpu.devices.choice import open_engine
-from starfold_gpu.fitting.fits import Cut, FitTask, run_fits
+from starfold_gpu.fitting.fits import FitTask, run_fits
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
@@ -149,10 +149,9 @@ def simulate_stages(rows: int) -> list[Call]:
         whole = subsets_of(engine, engine.upload(x[None], "f8"), [np.arange(rows)])
         for k in NEIGHBOURS:
             prepared = _own(prepare)(engine, whole, GraphSpec("standard", k, max(AXES)))
-            cuts = tuple(Cut(own, own, "eom") for own in MIN_SAMPLES if k == NEIGHBOURS[0])
-            for axes in AXES:
-                params = starfold.Params(k, 0.1, axes, MIN_SAMPLES[0], MIN_SAMPLES[0])
-                run_fits(engine, prepared, [FitTask(0, params, 0, cuts)])
+            samples = MIN_SAMPLES if k == NEIGHBOURS[0] else MIN_SAMPLES[:1]
+            for axes, own in itertools.product(AXES, samples):
+                run_fits(engine, prepared, [FitTask(0, starfold.Params(k, 0.1, axes, own, own), 0)])
         background = Background(engine, scale_table(x, 0).points, list(range(COPIES)))
         copy = _own(index_tables)(engine, background.draw([COPIES]), reorder=True)
         _own(grow)(engine, copy, background)

@@ -26,7 +26,7 @@ def clumps(seed, rows=420):
 
 
 def cut_tree(lows, highs, distances, size, method):
-    condensed = Dendrogram.from_edges(lows, highs, distances).condense(size)
+    condensed = Dendrogram.from_edges(lows, highs, distances).branches(size)
     labels = condensed.labels(method)
     return labels, condensed.strengths(labels)
 

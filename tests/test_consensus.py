@@ -15,8 +15,10 @@ from sklearn.metrics import adjusted_rand_score
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from bench.synthetic import along_an_axis
-from starfold_gpu.fitting.fits import Cut, FitTask, run_fits
-from starfold_gpu.fitting.hdbscan.condensed_tree import Dendrogram
+from starfold_gpu.fitting.fits import FitTask, run_fits
+from starfold_gpu.fitting.hdbscan.condensed_tree import Dendrogram, by_size, flood
+from starfold_gpu.fitting.hdbscan.cuts import CutGrid
+from starfold_gpu.fitting.hdbscan.cuts import cut_tree as cut_grid
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
 from starfold_gpu.fitting.primitives.scaling import whole_scalers
 from starfold_gpu.method.consensus.consensus import reduce_fits
@@ -24,7 +26,7 @@ from starfold_gpu.method.consensus.neighbourhoods import (
     dimensions_and_outliers,
     find_neighbourhoods,
 )
-from starfold_gpu.method.consensus.valleys import valley
+from starfold_gpu.method.consensus.valleys import valley as compiled_valley
 from starfold_gpu.method.execution.fit_jobs import FitJob
 from starfold_gpu.method.seeds import Stream, derive_seed
 from starfold_gpu.results.findings import concluded
@@ -46,12 +48,27 @@ def reduced(engine, x, fits):
 
 def test_many_cuts_of_one_layout_are_those_of_separate_fits(cpu):
     prepared = prepare(cpu, whole(cpu, X), GraphSpec("auto", 15, 2))
-    cuts = tuple(itertools.starmap(Cut, itertools.product((2, 5), (5, 30), ("eom", "leaf"))))
-    together = FitTask(0, starfold.Params(), 7, cuts)
-    alone = [FitTask(0, starfold.Params(15, 0.1, 2, c[1], c[0], c[2]), 7) for c in cuts]
+    grid = CutGrid(2, (5, 12, 30, 999), ("eom", "leaf"), flooded=False)
+    together = FitTask(0, starfold.Params(), 7, grid)
+    alone = [FitTask(0, grid.applied(starfold.Params(), cut), 7) for cut in range(8)]
     fits = run_fits(cpu, prepared, [together, *alone])
-    assert np.array_equal(fits[together].cuts[1:], [fits[task].labels for task in alone])
-    assert len(np.unique(fits[together].cuts, axis=0)) > 2
+    expected = [fits[task].labels for task in alone]
+    assert np.array_equal(list(map(fits[together].cuts.by_row, range(8))), expected)
+    assert len(np.unique(expected, axis=0)) > 2
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_flooding_the_cells_is_flooding_the_rows(seed):
+    generator, rows = np.random.default_rng(seed), 400
+    highs = generator.permutation(np.arange(1, rows))
+    lows = np.maximum(highs - generator.geometric(0.5, rows - 1), 0)
+    tree = Dendrogram.from_edges(lows, highs, np.sort(generator.integers(1, 99, rows - 1)) / 9)
+    grid, twins = CutGrid(1, (3, 7, 20, 70, 300), ("eom", "leaf"), True), np.arange(rows) // 2 * 2
+    cuts = cut_grid(tree, grid, twins)
+    for cut, (size, method) in enumerate(itertools.product(grid.sizes, grid.methods)):
+        expected = by_size(flood(lows, highs, tree.branches(size).labels(method))[twins])
+        assert np.array_equal(cuts.by_row(cut), expected)
+        assert cuts.groups_and_noise(cut) == (expected.max() + 1, np.mean(expected < 0))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -66,8 +83,7 @@ def test_flooded_noise_joins_the_cluster_that_rising_edges_reach_first(seed):
         component = connected_components(edges, directed=False)[1]
         reached = (component == component[lows[count - 1]]) & (expected < 0)
         expected[reached] = max(expected[lows[count - 1]], expected[highs[count - 1]])
-    tree = Dendrogram.from_edges(lows, highs, np.arange(1.0, rows))
-    assert np.array_equal(tree.flood(labels), expected)
+    assert np.array_equal(flood(lows, highs, labels), expected)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -93,6 +109,10 @@ def test_dimensions_and_far_rows(engine):
     expected = np.log(nearest[:, -1:] / nearest[:, :-1]).mean(axis=1)
     np.testing.assert_allclose(inverse_dimensions[3:], expected, rtol=1e-4)
     assert np.flatnonzero(far).tolist() == [0, 1, 2]
+
+
+def valley(a, b, weights=(1, 1)):
+    return compiled_valley(a.copy(), float(weights[0]), b.copy(), float(weights[1]))
 
 
 def test_a_valley_is_deep_between_two_clouds_and_absent_in_one():

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import starfold_gpu as starfold
+from starfold_gpu.fitting.hdbscan.cuts import Cuts
 from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.neighbours.graph import add_incoming_edges, empty_graphs
 from starfold_gpu.fitting.prepared import GraphSpec, prepare
@@ -30,7 +31,7 @@ from starfold_gpu.method.scoring.agreement import compare
 from starfold_gpu.method.scoring.modularity import modularities
 from starfold_gpu.method.scoring.plans import make_plan
 from starfold_gpu.method.scoring.score import combine
-from starfold_gpu.method.scoring.scorer import score_labels
+from starfold_gpu.method.scoring.scorer import Labelled, score_cuts
 from starfold_gpu.method.seeds import derive_seed
 from starfold_gpu.method.space import design
 from starfold_gpu.method.validation import calibration
@@ -141,8 +142,10 @@ def test_whole_score(engine):
         held_out = [np.delete(np.arange(len(case.in_x)), rows) for rows in case.in_indices]
         spec = GraphSpec(case.in_scaling, 15, 2)
         prepared = prepare(engine, subsets, spec, engine.upload(held_out, "i4"))
-        (score,) = score_labels(engine, prepared, [(range(3), case.in_labels)])
-        (leading,) = score_labels(engine, prepared, [(range(2), case.in_labels[:2])])
+        fits = list(map(Cuts.of, case.in_labels))
+        score, leading = (
+            score_cuts(engine, prepared, [Labelled(range(n), fits[:n])])[0][0] for n in (3, 2)
+        )
         assert leading == score.leading
         found = {
             "leading_pair_score": leading.value,

@@ -10,7 +10,8 @@ import numpy as np
 
 from starfold_gpu.engines.cuda import write_numbers
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.fitting.fits import Cut, FitTask, run_fits
+from starfold_gpu.fitting.fits import FitTask, run_fits
+from starfold_gpu.fitting.hdbscan.cuts import CutGrid, Cuts
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.library_fits import list_neighbours
 from starfold_gpu.fitting.neighbours import nn_descent
@@ -50,7 +51,7 @@ from starfold_gpu.method.ensemble.support import (
 from starfold_gpu.method.nulls.copies import FAMILIES
 from starfold_gpu.method.nulls.recipes import Copy, Sample, Tables
 from starfold_gpu.method.scoring.plans import make_plan
-from starfold_gpu.method.scoring.scorer import score_labels
+from starfold_gpu.method.scoring.scorer import Labelled, score_cuts
 from starfold_gpu.method.scoring.vote import label_every_row
 from starfold_gpu.method.validation.prediction import Predictor
 
@@ -164,14 +165,15 @@ def spanning_tree(engine: Engine) -> list[Any]:
 
 
 def fits(engine: Engine) -> list[Any]:
-    task = FitTask(1, SETTINGS[1], 3, (Cut(4, 9, "eom"),))
-    return [run_fits(engine, _prepared(engine), [task], keep_layouts=True)[task]]
+    tasks = [FitTask(1, SETTINGS[1], 3, grid) for grid in (None, CutGrid(4, (9,), ("eom",), True))]
+    return list(run_fits(engine, _prepared(engine), tasks, keep_layouts=True).values())
 
 
 def scores(engine: Engine) -> list[Any]:
     held_out = [np.delete(np.arange(ROWS), rows) for rows in PLAN.indices]
     prepared = prepare(engine, _subsets(engine), SPEC, engine.upload(held_out, "i4"))
-    return score_labels(engine, prepared, [((0, 1), CLASSES[np.array(PLAN.indices)] - [[0], [1]])])
+    fits = list(map(Cuts.of, CLASSES[np.array(PLAN.indices)] - [[0], [1]]))
+    return [score_cuts(engine, prepared, [Labelled((0, 1), fits)])[0][0]]
 
 
 def support(engine: Engine) -> list[Any]:

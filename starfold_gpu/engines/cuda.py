@@ -188,7 +188,14 @@ class CupyEngine(Engine):
     def on_host[Outcome](
         self, function: Callable[..., Outcome], *arguments: Any
     ) -> Future[Outcome]:
-        return self._threads.submit(function, *arguments)
+        device, stream = cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream()
+
+        def as_the_caller() -> Outcome:  # each thread has a current device and stream of its own
+            cupy.cuda.runtime.setDevice(device)
+            with stream:
+                return function(*arguments)
+
+        return self._threads.submit(as_the_caller)
 
 
 def borrow(data: Any) -> Any:

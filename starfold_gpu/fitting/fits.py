@@ -1,12 +1,11 @@
-"""Batches of fits. A fit is a layout, a spanning tree for each `min_samples`, and their cuts."""
+"""Batches of fits. A fit is a layout, its spanning tree, and cuts of that."""
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from starfold_gpu.engines.engine import Engine
 from starfold_gpu.errors import InputError
 from starfold_gpu.fitting.hdbscan.boruvka import SpanningTree
 from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE, Dendrogram, by_size
+from starfold_gpu.fitting.hdbscan.cuts import CutGrid, Cuts, cut_tree
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.library_fits import fit_with_library
 from starfold_gpu.fitting.params import Params
@@ -24,39 +24,29 @@ from starfold_gpu.fitting.umap.layout import lay_out, layout_bytes
 ROWS_WORTH_A_LAUNCH = 2**16  # with fewer, most of a GPU would idle, and padding costs it nothing
 
 
-class Cut(NamedTuple):
-    """HDBSCAN's half of a setting."""
-
-    min_samples: int
-    min_cluster_size: int
-    selection_method: str
-    flooded: bool = False  # whether noise joins the clusters
-
-
 class FitTask(NamedTuple):
     subset: int
     params: Params
     seed: int
-    more_cuts: tuple[Cut, ...] = ()  # of the same layout, beside the setting's own
+    grid: CutGrid | None = None  # in place of the setting's own cut
 
     @property
-    def cuts(self) -> tuple[Cut, ...]:
-        own = self.params
-        return Cut(own.min_samples, own.min_cluster_size, own.selection_method), *self.more_cuts
+    def min_samples(self) -> int:
+        return (self.grid or self.params).min_samples
 
 
 @dataclass(frozen=True)
 class Fit:
-    """One layout and its cuts. Groups count from 0, the largest first; -1 is noise."""
+    """One layout and its cuts."""
 
-    cuts: np.ndarray  # (cut, row) labels, the setting's own first
-    strengths: np.ndarray  # of that first cut. It and the embedding are empty unless asked for
+    cuts: Cuts
+    strengths: np.ndarray  # these two are empty unless asked for
     embedding: np.ndarray
     error: str = ""  # why the setting cannot be fitted to its rows, which are then all noise
 
     @property
     def labels(self) -> np.ndarray:
-        return self.cuts[0]
+        return self.cuts.by_row(0)
 
 
 class FitError(InputError):
@@ -78,58 +68,41 @@ def _refused(task: FitTask, rows: int) -> Fit | None:
         f"a layout with n_components={task.params.n_components} needs at least {needed} rows, "
         f"and this fit has {rows}"
     )
-    return Fit(np.full((len(task.cuts), rows), NOISE, np.int32), _NOT_KEPT, _NOT_KEPT, error)
+    noise, grid = Cuts.of(np.full(rows, NOISE)), task.grid
+    every_cut = noise.labels.repeat(len(grid.sizes) * len(grid.methods) if grid else 1, axis=0)
+    return Fit(noise._replace(labels=every_cut), _NOT_KEPT, _NOT_KEPT, error)
 
 
-def _span(
-    engine: Engine, layouts: Any, cuts: Sequence[Sequence[Cut]]
-) -> list[dict[int, SpanningTree]]:
-    """For each layout, its spanning tree at each `min_samples` among its cuts."""
-    wanted = [sorted({cut.min_samples for cut in own}) for own in cuts]
-    trees: list[dict[int, SpanningTree]] = [{} for _ in cuts]
-    for turn in range(max(map(len, wanted))):
-        samples = [own[turn] if turn < len(own) else 1 for own in wanted]
-        for own, count, tree in zip(
-            trees, samples, spanning_trees(engine, layouts, samples), strict=True
-        ):
-            own[count] = tree
-    return trees
+def _fit_of(twins: np.ndarray, labels: np.ndarray, *kept: np.ndarray) -> Fit:
+    """From one cut's labels and, if they are kept, its strengths and its layout."""
+    cuts = Cuts.of(by_size(labels[twins]))
+    return Fit(cuts, kept[0][twins], kept[1]) if kept else Fit(cuts, _NOT_KEPT, _NOT_KEPT)
 
 
-def _cut(
-    task: FitTask,
-    twins: np.ndarray,
-    trees: dict[int, SpanningTree],
-    layout: np.ndarray | None,
-    first: tuple[np.ndarray, np.ndarray] | None = None,
-) -> Fit:
-    """The host's part. `first` is a library's labels and strengths for the setting's own cut."""
-    dendrograms = {samples: Dendrogram.from_squared(tree) for samples, tree in trees.items()}
-    condense = functools.lru_cache(1)(lambda samples, size: dendrograms[samples].condense(size))
-    if first is None:
-        tree = condense(*task.cuts[0][:2])
-        own = tree.labels(task.params.selection_method)
-        first = own, tree.strengths(own)
-
-    def labels_at(cut: Cut) -> np.ndarray:
-        labels = condense(*cut[:2]).labels(cut.selection_method)
-        return dendrograms[cut.min_samples].flood(labels) if cut.flooded else labels
-
-    more = map(labels_at, task.more_cuts)
-    cuts = np.array([by_size(labels[twins]) for labels in (first[0], *more)])
+def _cut(task: FitTask, twins: np.ndarray, tree: SpanningTree, layout: np.ndarray | None) -> Fit:
+    """The host's part."""
+    dendrogram, params = Dendrogram.from_squared(tree), task.params
+    if task.grid:
+        return Fit(cut_tree(dendrogram, task.grid, twins), _NOT_KEPT, _NOT_KEPT)
+    branches = dendrogram.branches(params.min_cluster_size)
+    labels = branches.labels(params.selection_method)
     if layout is None:
-        return Fit(cuts, _NOT_KEPT, _NOT_KEPT)
-    return Fit(cuts, first[1][twins], layout[:, : task.params.n_components].copy())
+        return _fit_of(twins, labels)
+    return _fit_of(
+        twins, labels, branches.strengths(labels), layout[:, : params.n_components].copy()
+    )
 
 
 def _start_library_fit(
     engine: Engine, prepared: PreparedSubsets, keep_layout: bool, task: FitTask
 ) -> Future[Fit]:
     labels, strengths, layout = fit_with_library(engine, prepared, *task[:3])
-    (trees,) = _span(engine, layout.reshape(1, *layout.shape), [task.more_cuts])
-    kept = engine.download(layout) if keep_layout else None
-    first = engine.download(labels), engine.download(strengths)
-    return engine.on_host(_cut, task, prepared.twins[task.subset], trees, kept, first)
+    twins = prepared.twins[task.subset]
+    if task.grid:
+        (tree,) = spanning_trees(engine, layout.reshape(1, *layout.shape), [task.min_samples])
+        return engine.on_host(_cut, task, twins, tree, None)
+    wanted = (labels, strengths, layout) if keep_layout else (labels,)
+    return engine.on_host(_fit_of, twins, *map(engine.download, wanted))
 
 
 def _start_fits(
@@ -140,7 +113,7 @@ def _start_fits(
     memberships = smooth_knn_dist(engine, prepared.graphs, sources, neighbours)
     origin = prepared.graphs, prepared.starts, prepared.shuffle, memberships
     layouts = lay_out(engine, *origin, settings, seeds, prepared.plan)
-    trees = _span(engine, layouts, [task.cuts for task in tasks])
+    trees = spanning_trees(engine, layouts, [task.min_samples for task in tasks])
     kept = engine.download(layouts) if keep_layouts else [None] * len(tasks)
     return [
         engine.on_host(_cut, task, prepared.twins[task.subset], *own)

@@ -8,7 +8,7 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from types import SimpleNamespace
 
@@ -128,6 +128,10 @@ def run_with_numba(variant, step, done, first, entries, items, *arguments, part=
     )
 
 
+class DefaultStream(nullcontext):
+    ptr = 0
+
+
 class Stream:
     """It serves only to capture a graph, whose launches keep the arguments that they were given."""
 
@@ -184,7 +188,7 @@ class Device:
             "multiProcessorCount": 1,
             "kernelExecTimeoutEnabled": int(watchdog),
         }
-        self.driver_version = 13000
+        self.driver_version, self._stream_lock = 13000, threading.RLock()
         self.default_pool, self._thread = Pool(), threading.local()
         self._allocator = self.default_pool.malloc
 
@@ -204,9 +208,10 @@ class Device:
 
     @contextmanager
     def working(self):
-        began = time.thread_time()
-        yield
-        self.seconds += time.thread_time() - began
+        with self._stream_lock:  # as on one stream, whichever thread queued it
+            began = time.thread_time()
+            yield
+            self.seconds += time.thread_time() - began
 
     def empty(self, shape, dtype) -> DeviceArray:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
@@ -279,6 +284,7 @@ class Device:
 
         runtime = SimpleNamespace(
             getDevice=lambda: 0,
+            setDevice=lambda _: None,
             driverGetVersion=lambda: self.driver_version,
             deviceSynchronize=lambda: self.counts.update(synchronisations=1),
             streamQuery=lambda _: self.counts.update(queries=1),
@@ -289,7 +295,7 @@ class Device:
             runtime=runtime,
             MemoryPool=Pool,
             Stream=partial(Stream, self),
-            get_current_stream=lambda: SimpleNamespace(ptr=0),
+            get_current_stream=DefaultStream,
         )
         return SimpleNamespace(
             **own("empty", "asarray", "copyto"),

@@ -37,34 +37,52 @@ def _merge(lows: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 @host_function
-def _condense(
+def _find_branches(
     children: np.ndarray, sizes: np.ndarray, densities: np.ndarray, min_size: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Walk down the dendrogram, starting two clusters wherever both sides are large enough.
+    """Walk down the dendrogram, starting two branches wherever both sides are large enough.
 
-    Returns each cluster's parent, stability and peak density, then for each row the last cluster
-    that it is in and the density at which it leaves. Cluster 0 is the root.
+    Returns the edges within branches, and then the first fields of `Branches`.
     """
     rows = len(children) + 1
-    parents = np.zeros(rows, np.int64)
-    births, stabilities, peaks = np.zeros(rows), np.zeros(rows), np.zeros(rows)
-    homes, exits = np.zeros(len(sizes), np.int64), np.zeros(len(sizes))
-    count = 1
+    homes, exits = np.zeros(len(sizes), np.int32), np.zeros(len(sizes))
+    edges, sides = np.empty(rows, np.int32), np.empty((rows, 3), np.int32)
+    steps, count = 0, 1
     for edge in range(rows - 2, -1, -1):
-        node = rows + edge
-        cluster, alive = homes[node], sizes[node] >= min_size
-        density = densities[edge] if alive else exits[node]
-        splits = min(sizes[children[edge, 0]], sizes[children[edge, 1]]) >= min_size
-        for side in range(2):
-            child = children[edge, side]
-            homes[child], exits[child] = cluster, density
-            if alive and (splits or sizes[child] < min_size):
-                stabilities[cluster] += (density - births[cluster]) * sizes[child]
+        node, left, right = rows + edge, children[edge, 0], children[edge, 1]
+        homes[left] = homes[right] = homes[node]
+        exits[left] = exits[right] = densities[edge] if sizes[node] >= min_size else exits[node]
+        edges[steps], sides[steps, 0] = edge, homes[node]
+        sides[steps, 1], sides[steps, 2] = sizes[left], sizes[right]
+        steps += sizes[node] >= min_size
+        if min(sizes[left], sizes[right]) >= min_size:
+            homes[left], homes[right], count = count, count + 1, count + 2
+    return edges[:steps], sides[:steps], densities[edges[:steps]], homes[:rows], exits[:rows]
+
+
+@host_function
+def _condense(
+    steps: np.ndarray, densities: np.ndarray, least_size: int, min_size: int, branches: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Walk down the branches, starting two clusters wherever both sides are large enough.
+
+    Returns the fields of `CondensedTree`.
+    """
+    parents, owners = np.zeros(branches, np.int64), np.zeros(branches, np.int64)
+    births, stabilities, peaks = np.zeros(branches), np.zeros(branches), np.zeros(branches)
+    count, branch = 1, 1
+    for step, density in enumerate(densities):
+        cluster, left, right = owners[steps[step, 0]], steps[step, 1], steps[step, 2]
+        splits = min(left, right) >= min_size
+        for size in (left, right):
+            if left + right >= min_size and (splits or size < min_size):
+                stabilities[cluster] += (density - births[cluster]) * size
                 peaks[cluster] = density
+            if min(left, right) >= least_size:
+                owners[branch], branch = count if splits else cluster, branch + 1
             if splits:
-                parents[count], births[count], homes[child] = cluster, density, count
-                count += 1
-    return parents[:count], stabilities[:count], peaks[:count], homes[:rows], exits[:rows]
+                parents[count], births[count], count = cluster, density, count + 1
+    return parents[:count], stabilities[:count], peaks[:count], owners
 
 
 @host_function
@@ -85,7 +103,8 @@ def _select(parents: np.ndarray, stabilities: np.ndarray, leaves_only: bool) -> 
 
 
 @host_function
-def _flood(lows: np.ndarray, highs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def flood(lows: np.ndarray, highs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each noise row joins the cluster that the rising edges connect it to first."""
     ancestors = np.arange(len(labels))
     for edge in range(len(lows)):
         low, high = lows[edge], highs[edge]
@@ -113,16 +132,36 @@ class CondensedTree(NamedTuple):
     parents: np.ndarray
     stabilities: np.ndarray
     peaks: np.ndarray  # the highest density in each cluster
-    homes: np.ndarray  # by row: the last cluster that holds it
-    exits: np.ndarray  # and the density at which it leaves
+    owners: np.ndarray  # by branch: the last cluster that holds it
 
     def labels(self, method: str) -> np.ndarray:
-        """By row, its selected cluster less one, so that noise is -1. They are not consecutive."""
-        return _select(self.parents, self.stabilities, method == "leaf")[self.homes] - 1
+        """By branch, its selected cluster less one, so that noise is -1. They leave gaps."""
+        return _select(self.parents, self.stabilities, method == "leaf")[self.owners] - 1
+
+
+class Branches(NamedTuple):
+    """The clusters of at least `least_size`. Larger ones are made of them, and need no more."""
+
+    steps: np.ndarray  # for each edge within one, falling: that branch, and its two sides' sizes
+    densities: np.ndarray  # of those edges
+    homes: np.ndarray  # by row: the last branch that holds it
+    exits: np.ndarray  # and the density at which it leaves
+    least_size: int
+    forks: np.ndarray  # the edges at which branches start, rising
+
+    def condense(self, min_size: int) -> CondensedTree:
+        sizes = self.least_size, min(min_size, len(self.homes) + 1)
+        return CondensedTree(
+            *_condense(self.steps, self.densities, *sizes, 2 * len(self.forks) + 1)
+        )
+
+    def labels(self, method: str) -> np.ndarray:
+        """By row, at the least size."""
+        return self.condense(self.least_size).labels(method)[self.homes]
 
     def strengths(self, labels: np.ndarray) -> np.ndarray:
         """A row's density as a share of its cluster's peak, and 0 for noise."""
-        peaks = np.append(self.peaks[1:], np.inf)
+        peaks = np.append(self.condense(self.least_size).peaks[1:], np.inf)
         return np.minimum(self.exits / peaks[labels], 1).astype(np.float32)
 
 
@@ -147,18 +186,18 @@ class Dendrogram(NamedTuple):
         lows, highs, squared = sorted_edges(tree)
         return cls.from_edges(lows, highs, np.sqrt(squared))
 
-    def condense(self, min_size: int) -> CondensedTree:
-        size = min(min_size, len(self.sizes) + 1)
-        return CondensedTree(*_condense(self.children, self.sizes, self.densities, size))
+    def branches(self, least_size: int) -> Branches:
+        size = min(least_size, len(self.lows) + 2)
+        edges, steps, densities, homes, exits = _find_branches(
+            self.children, self.sizes, self.densities, size
+        )
+        forks = edges[np.minimum(steps[:, 1], steps[:, 2]) >= size][::-1]
+        return Branches(steps, densities, homes, exits, size, forks)
 
-    def flood(self, labels: np.ndarray) -> np.ndarray:
-        """Each noise row joins the cluster that the rising edges connect it to first."""
-        return _flood(self.lows, self.highs, labels)
 
-
-def by_size(labels: np.ndarray) -> np.ndarray:
+def by_size(labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The same partition with int32 labels from 0, the largest group first."""
-    sizes = np.bincount(labels - NOISE)[1:]
+    sizes = np.bincount(labels - NOISE, weights)[1:]
     names = np.full(len(sizes) + 1, NOISE, np.int32)  # the spare last one is what NOISE indexes
     names[np.argsort(-sizes, kind="stable")] = np.arange(len(sizes))
     return names[labels]

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.fitting.fits import Cut
 from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE, by_size
+from starfold_gpu.fitting.hdbscan.cuts import CutGrid
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec
 from starfold_gpu.fitting.primitives.scaling import Scaling, whole_scalers
@@ -84,7 +84,9 @@ class ConsensusJob(Job[Consensus]):
 
         def work(group: Sequence[Self]) -> list[Consensus]:
             drawn = [(job, tables.on_device(job.table)) for job in group]  # not from many threads
-            return engine.in_batches(lambda some: [reduce(*own) for own in some], drawn, bytes_each)
+            if len(drawn) > 1:  # much of the work is the host's, so even a GPU takes them at once
+                return engine.map_on_host(reduce, *zip(*drawn, strict=True))
+            return engine.in_batches(lambda some: [reduce(*some[0])], drawn, bytes_each)
 
         worker.kept = []
         return engine.in_groups(work, jobs, bytes_each)
@@ -103,7 +105,7 @@ def with_chosen_scaling(run: Run) -> Run:
     )
 
 
-def cut_grid(run: Run, flooded: bool = True) -> tuple[Cut, ...]:
+def cut_grid(run: Run, flooded: bool = True) -> CutGrid:
     """One spanning tree, cut at sizes from a few rows to a fifth of the table.
 
     Where groups touch, HDBSCAN leaves their borders as noise, and the right cut would lose on
@@ -112,31 +114,18 @@ def cut_grid(run: Run, flooded: bool = True) -> tuple[Cut, ...]:
     space, smallest = run.config.space, min(SMALLEST_GROUP, max(5, run.rows // 20))
     low, high = space.min_cluster_size or (smallest, LARGEST_CUT * run.rows)
     sizes = np.unique(np.geomspace(low, high, CUT_SIZES).round()).astype(int).tolist()
-    samples = min(SMALLEST_GROUP, low)
-    return tuple(
-        Cut(samples, size, way, flooded) for size in sizes for way in space.selection_method
-    )
-
-
-def at_cut(params: Params, cut: Cut) -> Params:
-    """That setting's layout, with this cut."""
-    return replace(
-        params,
-        min_samples=cut.min_samples,
-        min_cluster_size=cut.min_cluster_size,
-        selection_method=cut.selection_method,
-    )
+    return CutGrid(min(SMALLEST_GROUP, low), tuple(sizes), tuple(space.selection_method), flooded)
 
 
 def layout_settings(run: Run) -> list[Params]:
     """The Sobol design's, each with the grid's first cut: its own would take another tree."""
-    return [at_cut(params, cut_grid(run)[0]) for params in Design(run).settings[1:]]
+    return list(map(cut_grid(run).applied, Design(run).settings[1:]))
 
 
 def cutting_jobs(run: Run, settings: Sequence[Params], spec: GraphSpec) -> list[ScoreJob]:
     """Each finds a setting's best cut, on the search's subsets."""
-    (plan,), cuts = search_plans(run, None), cut_grid(run)
-    return [ScoreJob(spec, plan, params, cuts=cuts) for params in settings]
+    (plan,), grid = search_plans(run, None), cut_grid(run)
+    return [ScoreJob(spec, plan, params, grid=grid) for params in settings]
 
 
 def find_consensus(

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from starfold_gpu.fitting.fits import Fit
+from starfold_gpu.fitting.hdbscan.cuts import Cuts, DeviceCuts
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import PreparedSubsets
-from starfold_gpu.method.consensus.consensus import at_cut, cut_grid, layout_settings
+from starfold_gpu.method.consensus.consensus import cut_grid, layout_settings
 from starfold_gpu.method.execution.budget import FINALISTS
 from starfold_gpu.method.execution.fit_jobs import FitRequest, SingleFitJob
 from starfold_gpu.method.execution.run import Run
 from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.nulls.recipes import Given
-from starfold_gpu.method.scoring.agreement import compare
+from starfold_gpu.method.scoring.agreement import BYTES_PER_ROW, compare_on_device
 from starfold_gpu.method.search.score_jobs import resamplings
 from starfold_gpu.method.seeds import Stream
 
@@ -32,8 +33,14 @@ class MatchJob(SingleFitJob[Matches]):
 
     def describe(self, worker: Worker, prepared: PreparedSubsets, subset: int, fit: Fit) -> Matches:
         answer = self.answer.matrix[self.request.subset.indices(worker.tables)]
-        pairs = compare(worker.engine, fit.cuts[1:], answer)
-        return Matches(np.array([pair.product for pair in pairs]))
+        engine, cuts = worker.engine, DeviceCuts(worker.engine, [fit.cuts, Cuts.of(answer)])
+
+        def work(some: Sequence[int]) -> list[float]:
+            sides = cuts.labels([(0, cut) for cut in some]), cuts.labels([(1, 0)] * len(some))
+            return [pair.product for pair in compare_on_device(engine, *sides)]
+
+        every_cut = range(len(fit.cuts.labels))
+        return Matches(np.array(engine.in_batches(work, every_cut, BYTES_PER_ROW * len(answer))))
 
 
 def _smoothed(matches: np.ndarray, methods: int) -> np.ndarray:
@@ -47,18 +54,18 @@ def _smoothed(matches: np.ndarray, methods: int) -> np.ndarray:
 
 def best_reproduction(run: Run, labels: np.ndarray) -> tuple[int, Params]:
     """Its layout's trial, and the setting. Of equally good cuts it takes the middle one."""
-    settings, cuts = layout_settings(run), cut_grid(run, flooded=False)
+    settings, grid = layout_settings(run), cut_grid(run, flooded=False)
     (plan,) = resamplings(run, run.seed(Stream.REPRODUCTION_PLAN), [])
     spec, answer, draws = run.spec(settings), Given(labels), list(zip(*plan, strict=True))
 
     def match(tried: Sequence[Params], some: slice) -> np.ndarray:
         """(setting, cut), summed over some of the subsets."""
         requests = [
-            FitRequest(s, params, seed, cuts) for params in tried for s, seed in draws[some]
+            FitRequest(s, params, seed, grid) for params in tried for s, seed in draws[some]
         ]
         found = run.executor.map([MatchJob(spec, own, answer) for own in requests], run.rows)
-        matches = np.reshape([own.by_cut for own in found], (len(tried), -1, len(cuts)))
-        return _smoothed(matches.sum(axis=1), len(run.config.space.selection_method))
+        matches = np.reshape([own.by_cut for own in found], (len(tried), len(draws[some]), -1))
+        return _smoothed(matches.sum(axis=1), len(grid.methods))
 
     first = match(settings, slice(1))
     finalists = np.argsort(-first.max(axis=1), kind="stable")[:FINALISTS]
@@ -66,4 +73,4 @@ def best_reproduction(run: Run, labels: np.ndarray) -> tuple[int, Params]:
     winner = totals.max(axis=1).argmax()
     best = np.flatnonzero(totals[winner] == totals[winner].max())
     layout = int(finalists[winner])
-    return 1 + layout, at_cut(settings[layout], cuts[best[len(best) // 2]])
+    return 1 + layout, grid.applied(settings[layout], int(best[len(best) // 2]))

@@ -1,6 +1,7 @@
 """The dip in the density of rows between two sets of points.
 
-A consensus weighs hundreds of borders, each after the last join, so these loops are compiled.
+A consensus weighs hundreds of borders, each after the last join, so all this is compiled, and
+leaves the interpreter to other threads.
 """
 
 import numpy as np
@@ -35,12 +36,12 @@ def _project(
 
 
 @host_function
-def _count_in_windows(places: np.ndarray, offsets: np.ndarray, radius: float) -> np.ndarray:
+def _count_in_windows(places: np.ndarray) -> np.ndarray:
     counts = np.zeros(len(PLACES))
     for window, centre in enumerate(PLACES):
         low, high, count = centre - HALF_WIDTH, centre + HALF_WIDTH, 0
         for row in range(len(places)):
-            count += (offsets[row] <= radius) & (places[row] >= low) & (places[row] < high)
+            count += (places[row] >= low) & (places[row] < high)
         counts[window] = count
     return counts
 
@@ -61,29 +62,44 @@ def _deepest_dip(counts: np.ndarray, variances: np.ndarray) -> float:
     return deepest
 
 
+@host_function
 def _tube_radius(offsets: np.ndarray) -> float:
-    """`np.quantile(offsets, IN_TUBE)`, whose own overhead would be most of a valley's time."""
-    ascending, position = np.sort(offsets), IN_TUBE * (len(offsets) - 1)
-    below, above = ascending[int(position)], ascending[min(int(position) + 1, len(offsets) - 1)]
-    return below + position % 1 * (above - below)
+    """The quantile `IN_TUBE`."""
+    position = IN_TUBE * (len(offsets) - 1)
+    rank = int(position)
+    parted = np.partition(offsets, rank)
+    above = parted[min(rank + 1, len(offsets) - 1) :].min()
+    return parted[rank] + position % 1 * (above - parted[rank])
 
 
-def valley(a: np.ndarray, b: np.ndarray, weights: tuple[float, float] = (1, 1)) -> float:
+@host_function
+def _mean_and_scatter(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mean, centred = np.empty(len(points)), np.empty_like(points)
+    for column, values in enumerate(points):
+        mean[column] = values.mean()
+        for row in range(len(values)):
+            centred[column, row] = values[row] - mean[column]
+    return mean, centred @ centred.T
+
+
+@host_function
+def valley(a: np.ndarray, weight_a: float, b: np.ndarray, weight_b: float) -> float:
     """The deepest dip in the count of rows along Fisher's discriminant, in Poisson sigmas.
 
     The two sides are (column, point). Each point of a side stands for its weight in rows.
     """
-    means = a.mean(axis=1), b.mean(axis=1)
-    origin, step = means[0], means[1] - means[0]
-    within = np.hstack([a - means[0][:, None], b - means[1][:, None]])
-    columns, rows = within.shape
+    (origin, scatter_a), (end, scatter_b) = _mean_and_scatter(a), _mean_and_scatter(b)
+    step, columns, rows = end - origin, len(a), a.shape[1] + b.shape[1]
     # Shrunk towards a sphere, or with few rows some direction would always separate the two.
-    covariance, shrinkage = within @ within.T / rows, min(1, 0.05 + 2 * columns / rows)
-    sphere = (shrinkage * covariance.trace() / columns + 1e-12) * np.eye(columns)
+    covariance, shrinkage = (scatter_a + scatter_b) / rows, min(1, 0.05 + 2 * columns / rows)
+    sphere = (shrinkage * np.trace(covariance) / columns + 1e-12) * np.eye(columns)
     normal = np.linalg.solve((1 - shrinkage) * covariance + sphere, step)
-    if not (length := step @ normal) > 0:
+    length = step @ normal
+    if not length > 0:
         return 0.0
-    sides = [_project(points, origin, step, normal / length) for points in (a, b)]
-    radius = max(_tube_radius(offsets) for _, offsets in sides)
-    counts = np.array([_count_in_windows(*side, radius) for side in sides])
-    return _deepest_dip(np.dot(weights, counts), np.dot(np.square(weights), counts))
+    places_a, offsets_a = _project(a, origin, step, normal / length)
+    places_b, offsets_b = _project(b, origin, step, normal / length)
+    radius = max(_tube_radius(offsets_a), _tube_radius(offsets_b))
+    in_a = weight_a * _count_in_windows(places_a[offsets_a <= radius])
+    in_b = weight_b * _count_in_windows(places_b[offsets_b <= radius])
+    return _deepest_dip(in_a + in_b, weight_a * in_a + weight_b * in_b)

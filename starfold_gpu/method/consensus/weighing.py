@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from starfold_gpu.engines.host_code import host_function
 from starfold_gpu.method.consensus.borders import Border
 from starfold_gpu.method.consensus.neighbourhoods import NEIGHBOURS
 from starfold_gpu.method.consensus.valleys import sigmas, valley
@@ -38,6 +39,26 @@ def _evidence(dip: float, together: float, dimension: float) -> Evidence:
     return Evidence(round(float(total), 9), round(float(dip), 9), together)
 
 
+@host_function
+def _sample(points: np.ndarray, starts: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, float]:
+    """Some points of those parts (column, point), and the rows that each stands for."""
+    sizes = starts[parts + 1] - starts[parts]
+    counts = np.ceil(sizes * min(1, SIDE_ROWS / sizes.sum())).astype(np.int64)
+    sample = np.empty((len(points), counts.sum()))
+    for column, values in enumerate(points):
+        place = 0
+        for index, part in enumerate(parts):
+            for row in range(starts[part], starts[part] + counts[index]):
+                sample[column, place] = values[row]
+                place += 1
+    return sample, sizes.sum() / counts.sum()
+
+
+@host_function
+def _valley_between(points: np.ndarray, starts: np.ndarray, a: np.ndarray, b: np.ndarray) -> float:
+    return valley(*(_sample(points, starts, a) + _sample(points, starts, b)))
+
+
 class Weigher:
     """Weighs borders between the parts of one table."""
 
@@ -48,15 +69,15 @@ class Weigher:
         self.sizes, self._grouped = np.bincount(parts[grouped]), len(grouped)
         # Shuffled, so that the first rows of a part are a sample of it.
         by_part = grouped[np.argsort(parts[grouped], kind="stable")]
-        by_column = np.ascontiguousarray(points[by_part].T)
-        self._points = np.split(by_column, np.cumsum(self.sizes)[:-1], axis=1)
+        self._points = np.ascontiguousarray(points[by_part].T)
+        self._starts = np.append(0, self.sizes.cumsum())
         self._inverse_dimensions = np.bincount(parts[grouped], inverse_dimensions[grouped])
 
     def rows(self, parts: Collection[int]) -> int:
         return int(self.sizes[list(parts)].sum())
 
     def centre(self, parts: Collection[int]) -> np.ndarray:
-        return self._sample(sorted(parts))[0].mean(axis=1)
+        return _sample(self._points, self._starts, np.array(sorted(parts)))[0].mean(axis=1)
 
     def weigh(self, border: Border) -> Evidence:
         """Only the parts on the border count: a long, bent group has no one direction."""
@@ -64,8 +85,8 @@ class Weigher:
         rows, dimension = min(map(self.rows, sides)), self._dimension(sides[0] + sides[1])
         through_one = NEIGHBOURS * NEIGHBOURS ** (1 / dimension) * rows ** (1 - 1 / dimension)
         rim, filled = min(rows, SIDE_ROWS), border.edges / (BARELY_TOUCHING * through_one)
-        (a, weight_a), (b, weight_b) = map(self._sample, sides)
-        dip = max(sigmas(float(rim), rim * filled), valley(a, b, (weight_a, weight_b)))
+        deepest = _valley_between(self._points, self._starts, *map(np.array, sides))
+        dip = max(sigmas(float(rim), rim * filled), deepest)
         return _evidence(dip, border.together / border.edges, dimension)
 
     def weigh_island(self, parts: Collection[int]) -> Evidence:
@@ -76,10 +97,3 @@ class Weigher:
     def _dimension(self, parts: list[int]) -> float:
         total = float(self._inverse_dimensions[parts].sum())
         return max(self.rows(parts) / total, 1) if total else 1
-
-    def _sample(self, parts: list[int]) -> tuple[np.ndarray, float]:
-        """Some points of those parts (column, point), and the rows that each stands for."""
-        rows = self.sizes[parts].sum()
-        counts = np.ceil(self.sizes[parts] * min(1, SIDE_ROWS / rows)).astype(int)
-        taken = [self._points[part][:, :count] for part, count in zip(parts, counts, strict=True)]
-        return np.concatenate(taken, axis=1, dtype=np.float64), rows / counts.sum()

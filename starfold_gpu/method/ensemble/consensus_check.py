@@ -176,8 +176,8 @@ def _cluster(engine: Engine, distances: Any, params: Params) -> np.ndarray:
         engine.launch(nearest_in_matrix, (1, padded), distances, cores, forest)
 
     (tree,) = boruvka_mst(engine, (1, rows), search)
-    condensed = Dendrogram.from_edges(*sorted_edges(tree)).condense(params.min_cluster_size)
-    return by_size(condensed.labels(params.selection_method))
+    branches = Dendrogram.from_edges(*sorted_edges(tree)).branches(params.min_cluster_size)
+    return by_size(branches.labels(params.selection_method))
 
 
 def check_consensus(

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from starfold_gpu.fitting.fits import Cut, Fit, FitTask, run_fits
+from starfold_gpu.fitting.fits import Fit, FitTask, run_fits
+from starfold_gpu.fitting.hdbscan.cuts import CutGrid
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec, PreparedSubsets, prepare
 from starfold_gpu.fitting.primitives.scaling import Subsets
@@ -34,7 +35,7 @@ class FitRequest(NamedTuple):
     subset: Subset
     params: Params
     seed: int
-    more_cuts: tuple[Cut, ...] = ()
+    grid: CutGrid | None = None
 
 
 @dataclass
@@ -96,7 +97,7 @@ class FitJob[Outcome](Job[Outcome]):
         def work(groups: Sequence[tuple[Subset, ...]], batch: _Batch | None = None) -> Any:
             batch = batch or _prepare(worker, kind, groups)
             own = [job for group in groups for job in waiting[group] if job not in outcomes]
-            size = engine.capacity(4 * batch.prepared.rows * max(map(_count_cuts, jobs)))
+            size = engine.capacity(16 * batch.prepared.rows * len(jobs[0].subsets))
             for some in (own[first : first + size] for first in range(0, len(own), size)):
                 tasks = [[FitTask(batch.positions[r[0]], *r[1:]) for r in job.fits] for job in some]
                 new = [task for asked in tasks for task in asked if task not in batch.spare]
@@ -136,10 +137,6 @@ class SingleFitJob[Outcome](FitJob[Outcome]):
         cls, worker: Worker, prepared: PreparedSubsets, done: Sequence[tuple[Self, Fitted]]
     ) -> list[Outcome]:
         return [job.describe(worker, prepared, subset, fit) for job, ((subset,), (fit,)) in done]
-
-
-def _count_cuts(job: FitJob[Any]) -> int:
-    return sum(1 + len(request.more_cuts) for request in job.fits)
 
 
 def _bytes_each(tables: Tables, job: FitJob[Any]) -> int:

@@ -9,6 +9,7 @@ from starfold_gpu.engines.language import I32, I64, atomic_add, i64, kernel
 from starfold_gpu.fitting.primitives.arithmetic import NO_KEY, first_at_least
 
 ABSENT = -2  # in the first labelling: the row takes no part
+BYTES_PER_ROW = 96  # that a comparison works in
 
 _PRESENT, _JOINT, _TIED = 0, 1, 2
 _VIEWS = 3  # pairs of rows are counted as tied in the first labelling, the second, and both
@@ -94,4 +95,4 @@ def compare(engine: Engine, first: np.ndarray, second: np.ndarray) -> list[Agree
         sides = (engine.upload(side[batch], np.int32) for side in (first, second))
         return compare_on_device(engine, *sides)
 
-    return engine.in_batches(work, range(len(first)), 96 * max(first.shape[1], 1))
+    return engine.in_batches(work, range(len(first)), BYTES_PER_ROW * max(first.shape[1], 1))

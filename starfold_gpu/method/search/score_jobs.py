@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from starfold_gpu.fitting.fits import Cut, Fit
+from starfold_gpu.fitting.fits import Fit
+from starfold_gpu.fitting.hdbscan.cuts import CutGrid
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.prepared import GraphSpec, PreparedSubsets
 from starfold_gpu.method.execution.fit_jobs import FitJob, FitRequest, Fitted, Subset
@@ -17,7 +17,7 @@ from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.nulls.recipes import Copy
 from starfold_gpu.method.scoring.plans import draws
 from starfold_gpu.method.scoring.score import Score
-from starfold_gpu.method.scoring.scorer import score_labels
+from starfold_gpu.method.scoring.scorer import Labelled, score_cuts
 from starfold_gpu.method.scoring.vote import label_every_row
 
 
@@ -38,19 +38,10 @@ def resamplings(run: Run, plan_seed: int, copies: Iterable[Copy]) -> list[Resamp
 
 @dataclass(frozen=True)
 class Scored(Score):
-    """A setting's score or, if its layouts were given other cuts, that of the best of them."""
+    """A setting's score or, if its layouts were given a grid of cuts, that of the best one."""
 
     cut: int = 0  # which of them that is
     best_cut: np.ndarray = field(default_factory=partial(np.empty, 0, np.int8))  # (fit, row)
-
-
-def _distinct_cuts(fits: Sequence[Fit]) -> dict[int, np.ndarray]:
-    """Labels (fit, row), by the number of each cut asked for that repeats no earlier one."""
-    own, *others = np.stack([fit.cuts for fit in fits], axis=1)
-    distinct: dict[bytes, tuple[int, np.ndarray]] = {}
-    for number, labels in enumerate(others or [own]):
-        distinct.setdefault(labels.tobytes(), (number, labels))
-    return dict(distinct.values())
 
 
 @dataclass(frozen=True)
@@ -58,7 +49,7 @@ class ScoreJob(FitJob[Scored]):
     resampling: Resampling
     params: Params
     n_fits: int | None = None  # on the first subsets of the plan; by default on all
-    cuts: tuple[Cut, ...] = ()
+    grid: CutGrid | None = None
 
     outcome, holds_out = Scored, True
 
@@ -69,30 +60,28 @@ class ScoreJob(FitJob[Scored]):
     @property
     def fits(self) -> list[FitRequest]:
         pairs = zip(*self.resampling, strict=True)
-        return [FitRequest(own, self.params, seed, self.cuts) for own, seed in pairs][: self.n_fits]
+        return [FitRequest(own, self.params, seed, self.grid) for own, seed in pairs][: self.n_fits]
 
     @classmethod
     def summarise(
         cls, worker: Worker, prepared: PreparedSubsets, done: Sequence[tuple[Self, Fitted]]
     ) -> list[Scored]:
-        fitted = [own for _, own in done if not own.fits[0].error]
-        stacks = [_distinct_cuts(own.fits) for own in fitted]
         labelled = [
-            (own.subsets, labels)
-            for own, stack in zip(fitted, stacks, strict=True)
-            for labels in stack.values()
+            Labelled(subsets, [fit.cuts for fit in fits])
+            for _, (subsets, fits) in done
+            if not fits[0].error
         ]
-        scores, cuts = iter(score_labels(worker.engine, prepared, labelled)), iter(stacks)
+        scores = iter(score_cuts(worker.engine, prepared, labelled))
 
         def outcome(job: Self, subsets: list[int], fits: list[Fit]) -> Scored:
             if fits[0].error:
                 return Scored(error=fits[0].error)
-            stack = next(cuts)
-            by_cut = dict(zip(stack, islice(scores, len(stack)), strict=True))
+            by_cut = next(scores)
             best = max(by_cut, key=lambda cut: by_cut[cut].value)
-            if not job.cuts:
+            if not job.grid:
                 return Scored(**vars(by_cut[best]))
-            labels = label_every_row(worker.engine, prepared, subsets, stack[best])
+            fitted = np.array([fit.cuts.by_row(best) for fit in fits])
+            labels = label_every_row(worker.engine, prepared, subsets, fitted)
             return Scored(**vars(by_cut[best]), cut=best, best_cut=labels)
 
         return [outcome(job, *own) for job, own in done]

@@ -39,7 +39,9 @@ def _copy_evidence(run: Run, found: Consensus) -> tuple[float, ...]:
         tables = list(map(run.derived, copies))
         return [own.strongest for own in find_consensus(tables, settings, run.spec(settings))]
 
-    return until_matched(run.config, found.strongest, measure) if run.config.copy_family else ()
+    if not run.config.copy_family:
+        return ()
+    return until_matched(run.config, found.strongest, measure, is_hopeful=True)
 
 
 def _for_every_row(run: Run, searched: Run, parts: np.ndarray) -> np.ndarray:

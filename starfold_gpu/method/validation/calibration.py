@@ -102,17 +102,25 @@ def _exceeding(values: Sequence[float], observed: float) -> int:
 
 
 def until_matched(
-    config: Config, observed: float, measure: Callable[[range], Sequence[float]]
+    config: Config,
+    observed: float,
+    measure: Callable[[range], Sequence[float]],
+    *,
+    is_hopeful: bool = False,
 ) -> tuple[float, ...]:
     """Besag and Clifford's sequential test: copies are drawn until some have matched the table.
 
-    A batch has as many copies as exceedances are lacking, so it never passes the stop.
+    A batch has as many copies as exceedances are lacking, so it never passes the stop. While none
+    has matched, a hopeful one has twice the copies so far: it fills a GPU, and seldom wastes any.
     """
     values: list[float] = []
-    while lacking := min(
-        config.null_exceedances - _exceeding(values, observed), config.n_null_max - len(values)
-    ):
-        values += measure(range(len(values) + 1, len(values) + 1 + lacking))
+    while (lacking := config.null_exceedances - _exceeding(values, observed)) > 0:
+        size = max(lacking, 2 * len(values) * (is_hopeful and lacking == config.null_exceedances))
+        if not (numbers := range(len(values) + 1, min(len(values) + size, config.n_null_max) + 1)):
+            break
+        values += measure(numbers)
+    while _exceeding(values[:-1], observed) >= config.null_exceedances:
+        values.pop()
     return tuple(values)
 
 
