@@ -95,6 +95,17 @@ def test_compiled_kernels_are_cached(tmp_path, monkeypatch):
     assert build_cubin(Variant(write_numbers), "80") != binary
 
 
+def test_a_changed_constant_is_compiled_anew(monkeypatch):
+    from starfold_gpu.engines.cuda_text import text_digest
+    from starfold_gpu.fitting.primitives import principal_axes
+
+    variant = Variant(principal_axes.add_noise)
+    before = text_digest(variant)
+    assert text_digest(variant._replace(dims=3)) != before
+    monkeypatch.setattr(principal_axes, "NOISE", 0.5)
+    assert text_digest(variant) != before
+
+
 def test_with_cupys_cache_in_memory_nothing_is_written(tmp_path, monkeypatch):
     from starfold_gpu.engines import cuda
 

@@ -1,10 +1,12 @@
 """What both compilers read off a kernel: its parameters and the global names it uses."""
 
 import functools
+import hashlib
 import inspect
 import typing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -142,5 +144,15 @@ def rebind(function: Callable[..., Any], translate: Callable[[Any], Any]) -> Fun
     return FunctionType(function.__code__, scope)
 
 
-def source_files(function: Callable[..., Any]) -> set[str]:
-    return {inspect.getfile(f) for f in dependencies(function) if isinstance(f, FunctionType)}
+@functools.cache
+def _file_digest(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+def source_digest(function: Callable[..., Any], compiler: Iterable[str], *context: Any) -> str:
+    """Of all that a function's compiled code depends on, given the files of its compiler."""
+    reached = list(dependencies(function))
+    files = {inspect.getfile(own) for own in reached if isinstance(own, FunctionType)}
+    sources = sorted(map(_file_digest, {__file__, *compiler, *files}))
+    constants = [own for own in reached if not isinstance(own, FunctionType)]
+    return hashlib.sha256(repr((sources, constants, context)).encode()).hexdigest()[:16]

@@ -13,7 +13,7 @@ from cupy.cuda import nvrtc
 
 from starfold_gpu.atomic import replacing
 from starfold_gpu.engines.binding import Variant
-from starfold_gpu.engines.cuda_text import cuda_text
+from starfold_gpu.engines.cuda_text import cuda_text, text_digest
 from starfold_gpu.progress import announce_compiling
 
 # No fused multiply-add but those written out: the CPU makes no others either.
@@ -60,15 +60,14 @@ def build_cubin(variant: Variant, architecture: str) -> bytes:
 
     A cached file's name ends in the digest of its content, so that a damaged one is built again.
     """
-    text = cuda_text(variant)
-    key = digest(repr((text, OPTIONS, architecture, nvrtc.getVersion())).encode())
+    key = digest(repr((text_digest(variant), OPTIONS, architecture, nvrtc.getVersion())).encode())
     folder, stem = cache_folder(), f"starfold_{variant.kernel.name}_{key}"
     with suppress(OSError):
         for path in folder.glob(f"{stem}_*.cubin") if folder else ():
             if path.stem.endswith(digest(binary := path.read_bytes())):
                 return binary
     announce_compiling()
-    binary, _ = run_nvrtc(text, architecture)
+    binary, _ = run_nvrtc(cuda_text(variant), architecture)
     if folder:
         store(folder / f"{stem}_{digest(binary)}.cubin", binary)
     return binary

@@ -7,10 +7,11 @@ import functools
 import math
 import warnings
 from collections.abc import Callable
-from importlib import resources
+from pathlib import Path
 from types import MethodType
 from typing import Any
 
+import cupy
 import numpy as np
 from cupyx.jit import _compile, _cuda_types
 from cupyx.jit._builtin_funcs import RangeFunc
@@ -20,6 +21,7 @@ from starfold_gpu.engines import binding
 from starfold_gpu.engines.language import DIMS, IN_WARP, LANES, Builtin, DeviceFunction, Kernel
 
 BLOCK = 128  # threads
+_PRELUDE = Path(__file__).with_name("cuda_prelude.cuh")
 _INDEX = _cuda_types.Scalar(np.int64)
 
 
@@ -196,6 +198,13 @@ extern "C" __global__ void launch_{kernel.name}({", ".join(declared)}) {{
 """
 
 
+def text_digest(variant: binding.Variant) -> str:
+    """Of all that `cuda_text` depends on. Making the text takes longer than loading its code."""
+    kernel, *constants = variant
+    context = binding.parameters(kernel), kernel.fixed_axes, constants, cupy.__version__
+    return binding.source_digest(kernel.function, (__file__, str(_PRELUDE)), *context)
+
+
 @functools.cache
 def cuda_text(variant: binding.Variant) -> str:
     """A whole translation unit, whose one kernel is `launch_<name>`."""
@@ -217,7 +226,7 @@ def cuda_text(variant: binding.Variant) -> str:
     return "\n".join(
         [
             f"#define BLOCK {BLOCK}\n#define LANES {lanes}",
-            resources.files(__package__).joinpath("cuda_prelude.cuh").read_text(),
+            _PRELUDE.read_text(),
             *records,
             functions.replace("__device__", "INLINE").replace("ptrdiff_t", "Index"),
             _entry_point(kernel, fixed | binding.constant_lengths(kernel), result.func_name),

@@ -1,11 +1,9 @@
 """Compiles a kernel to machine code with Numba, through its disk cache."""
 
 import functools
-import hashlib
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -96,18 +94,12 @@ def _builtins(lanes: int) -> dict[str, Any]:
     return {k: v for m in modules for k, v in (m.BUILTINS | m.of_width(lanes)).items()}
 
 
-@functools.cache
-def _file_digest(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-
-
 def _unique_name(function: Callable[..., Any], lanes: int, dims: int, *context: Any) -> str:
     """Numba keys its cache and its symbols by name, so the name must cover all that goes in."""
-    compiler = {numba_lanes.__file__, numba_memory.__file__, binding.__file__}
-    sources = sorted(map(_file_digest, binding.source_files(function) | compiler))
-    constants = [v for v in binding.dependencies(function) if not isinstance(v, FunctionType)]
-    digest = hashlib.sha256(repr((sources, constants, context)).encode())
-    return f"{function.__name__}_{lanes}_{dims}_{digest.hexdigest()[:16]}"
+    digest = binding.source_digest(
+        function, (numba_lanes.__file__, numba_memory.__file__), *context
+    )
+    return f"{function.__name__}_{lanes}_{dims}_{digest}"
 
 
 @functools.cache

@@ -44,7 +44,10 @@ def _link(
         for ends in neighbours:
             for row in range(rows):
                 a, b = find_root(ancestors, row), find_root(ancestors, int(ends[row]))
-                if a == b:
+                alike = 0
+                for fit in range(fits * (a != b)):
+                    alike += clusters[a, fit] == clusters[b, fit]
+                if alike < bar * fits - 0.01:  # most edges end here, with no read of the counts
                     continue
                 pairs = 0
                 for fit in range(fits):
@@ -78,8 +81,10 @@ def _main_sets(sets: np.ndarray, clusters: np.ndarray, counts: np.ndarray, most:
 
 def _find_cores(labels: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, ...]:
     """The fields of `Cores`, from labels (row, fit) and neighbours (rank, row)."""
-    root_of, clusters, counts = _link(labels, neighbours, TOGETHER)
-    sizes, most = np.bincount(root_of, minlength=len(labels)), labels.max() + 1
+    most = labels.max() + 1
+    narrow = labels.astype(np.min_scalar_type(-1 - most))  # so that they stay in cache
+    root_of, clusters, counts = _link(narrow, neighbours, TOGETHER)
+    sizes = np.bincount(root_of, minlength=len(labels))
     roots, fits = np.flatnonzero(sizes >= FEWEST_ROWS), np.arange(labels.shape[1])
     cluster_sizes = np.array([np.bincount(own - NOISE, minlength=most + 1) for own in labels.T])
     usual = np.median(cluster_sizes[fits, clusters[roots] - NOISE], axis=1)
