@@ -152,7 +152,7 @@ def simulate_stages(rows: int) -> list[Call]:
             samples = MIN_SAMPLES if k == NEIGHBOURS[0] else MIN_SAMPLES[:1]
             for axes, own in itertools.product(AXES, samples):
                 run_fits(engine, prepared, [FitTask(0, starfold.Params(k, 0.1, axes, own, own), 0)])
-        background = Background(engine, scale_table(x, 0).points, list(range(COPIES)))
+        background = Background(engine, scale_table(engine, x, 0).points, list(range(COPIES)))
         copy = _own(index_tables)(engine, background.draw([COPIES]), reorder=True)
         _own(grow)(engine, copy, background)
     return calls

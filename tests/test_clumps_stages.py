@@ -153,10 +153,10 @@ def test_reordered_rows_keep_their_spacings(engine):
         assert np.array_equal(engine.download(before)[order], engine.download(after))
 
 
-def test_only_tied_values_are_spread_and_within_their_cells():
+def test_only_tied_values_are_spread_and_within_their_cells(cpu):
     random = np.random.default_rng(0)
     x = np.c_[random.normal(50, 3, 500), np.full(500, 7.0), random.integers(5, size=500) / 4]
-    points, columns, origins, units = scale_table(x, 0)
+    points, columns, origins, units = scale_table(cpu, x, 0)
     back = points * units + origins
     assert columns.tolist() == [0, 2] and len(np.unique(points[:, 1])) == 500
     np.testing.assert_allclose(back[:, 0], x[:, 0])

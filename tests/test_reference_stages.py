@@ -189,14 +189,14 @@ def test_moving_a_setting():
         assert [moved.min_cluster_size, moved.min_samples] == expected.tolist()
 
 
-def test_copula_fit():
+def test_copula_fit(cpu):
     for case in reference_cases("copula"):
-        scores = copies.normal_scores(case.in_x)
+        scores = np.column_stack(list(map(copies.normal_scores, case.in_x.T)))
         covariance, shrinkage = copies.ledoit_wolf(scores)
         assert_close(scores, case.out_normal_scores, "float64")
         assert_close(shrinkage, case.out_shrinkage, "float64")
         assert_close(covariance, case.out_covariance, "float64")
-        assert_close(copies.copula_correlation(case.in_x), case.out_correlation, "float64")
+        assert_close(copies.copula_correlation(cpu, case.in_x), case.out_correlation, "float64")
 
 
 def test_refit_evidence(engine):

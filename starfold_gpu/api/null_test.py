@@ -12,7 +12,7 @@ from starfold_gpu.method.config import Config
 from starfold_gpu.method.execution.budget import most_calibration_fits
 from starfold_gpu.method.execution.worker import Worker
 from starfold_gpu.method.fingerprint import fingerprint
-from starfold_gpu.method.nulls.copies import SINGLE_PEAKED
+from starfold_gpu.method.nulls.copies import deciding_family
 from starfold_gpu.method.search.search import Origin, SearchResult
 from starfold_gpu.method.validation.calibration import NullEvidence, calibrate, calibrated
 from starfold_gpu.results.findings import concluded
@@ -137,7 +137,8 @@ def null_test(
     assert isinstance(search, SearchResult)
     if search.first_look:
         raise InputError("this run searched twice, which no test can now repeat: run it again")
-    usual = SINGLE_PEAKED if hierarchy else (search.given and search.family) or "gaussian_copula"
+    own = (search.family if search.given else None) or "gaussian_copula"
+    usual = deciding_family(own, hierarchy is not None)
     config = _checked_config(origin, config, families, usual, bool(search.given))
     seed = origin.random_state
     if random_state is not None and checked_seed(random_state) != seed:

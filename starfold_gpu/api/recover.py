@@ -34,7 +34,7 @@ from starfold_gpu.method.ensemble.refits import (
 )
 from starfold_gpu.method.execution import budget
 from starfold_gpu.method.execution.run import Run
-from starfold_gpu.method.nulls.copies import SINGLE_PEAKED
+from starfold_gpu.method.nulls.copies import deciding_family
 from starfold_gpu.method.scoring.plans import subset_size
 from starfold_gpu.method.search.search import Origin, SearchResult, run_search, try_setting
 from starfold_gpu.method.seeds import Stream
@@ -275,7 +275,7 @@ def _assess(
     most, confirmation = budget.most_fits_by_stage(config, bool(search.given)), None
 
     with run.stage("confirmation", "Confirming", most["confirmation"]):
-        family = SINGLE_PEAKED if config.copy_family and answer else config.copy_family
+        family = deciding_family(config.copy_family, answer is not None)
         if config.n_confirm:
             confirmation, search = confirm(checking.for_search(), search, family)
 

@@ -125,11 +125,14 @@ def approximate_neighbours(engine: Engine) -> list[Any]:
         for own in (points, engine.upload(X[None], "f4"))
     ]
     trees = build_trees(engine, points)
-    nn_descent.descend(engine, trees, wanted)
+    tests = [search_sample(engine, trees, own, own is wanted[0]) for own in wanted]
+    nn_descent.descend(engine, trees, wanted, tests)
     smaller = with_smaller_boxes(engine, trees, 50)
-    tests, found = search_sample(engine, trees, wanted[0], True), engine.empty((1, ROWS, 9), "i8")
-    find_nearest(engine, smaller, wanted[1].points, found, own=False, rotated=True)
-    return [*(keys for _, keys in wanted), found, leaves_per_search(engine, smaller, tests)]
+    found = [engine.empty((1, rows, 9), "i8") for rows in (ROWS, 7)]  # so few go one to a packet
+    for keys in found:
+        queries = engine.upload(X[None, : keys.shape[1]], "f4")
+        find_nearest(engine, smaller, queries, keys, own=False, rotated=True)
+    return [*(keys for _, keys in wanted), *found, leaves_per_search(engine, smaller, tests[0])]
 
 
 def start(engine: Engine) -> list[Any]:
@@ -223,7 +226,9 @@ def nearest_in_ellipsoids(engine: Engine) -> list[Any]:
 
 def mixture(engine: Engine) -> list[Any]:
     points = X[:, :3] * np.where(np.arange(ROWS) < 29, 0.1, 1)[:, None]
-    table = DeviceTable.of(engine, Measurements(scale_table(points, 0), np.abs(X[:, 3:6]) / 99))
+    table = DeviceTable.of(
+        engine, Measurements(scale_table(engine, points, 0), np.abs(X[:, 3:6]) / 99)
+    )
     trees = build_trees(engine, engine.upload(table.on_host[None], "f4"))
     found = fit_mixture(engine, trees, table, [Candidate(9, np.arange(25), np.arange(60))])
     return [own.probability for own in found]

@@ -5,7 +5,7 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 
@@ -125,20 +125,8 @@ class CpuEngine(Engine):
         outcomes = [batch() for batch in batches] if one_by_one else self._run_all(batches)
         return list(itertools.chain.from_iterable(outcomes))
 
-    def on_host[Outcome](
-        self, function: Callable[..., Outcome], *arguments: Any
-    ) -> Future[Outcome]:
-        if self._is_caller():
-            return self._threads.submit(function, *arguments)
-        done: Future[Outcome] = Future()
-        done.set_result(function(*arguments))
-        return done
-
     def _release_spare_memory(self) -> None:
         gc.collect()
-
-    def _is_caller(self) -> bool:
-        return not hasattr(self._own_thread, "marked")
 
     def _pieces(self) -> int:
         return self.n_jobs * PIECES_PER_THREAD if self._is_caller() and self.n_jobs > 1 else 1

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import Annotated, Any
 
@@ -185,17 +184,15 @@ class CupyEngine(Engine):
         self._pool.free_all_blocks()
         cupy.get_default_memory_pool().free_all_blocks()
 
-    def on_host[Outcome](
-        self, function: Callable[..., Outcome], *arguments: Any
-    ) -> Future[Outcome]:
+    def _as_the_caller[Outcome](self, function: Callable[..., Outcome]) -> Callable[..., Outcome]:
         device, stream = cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream()
 
-        def as_the_caller() -> Outcome:  # each thread has a current device and stream of its own
+        def call(*arguments: Any) -> Outcome:
             cupy.cuda.runtime.setDevice(device)
             with stream:
                 return function(*arguments)
 
-        return self._threads.submit(as_the_caller)
+        return call
 
 
 def borrow(data: Any) -> Any:

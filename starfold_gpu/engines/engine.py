@@ -156,11 +156,15 @@ class Engine(ABC):
     @abstractmethod
     def _release_spare_memory(self) -> None: ...
 
-    @abstractmethod
     def on_host[Outcome](
         self, function: Callable[..., Outcome], *arguments: Any
     ) -> Future[Outcome]:
         """Start a step that runs on the host, without holding up the device."""
+        if self._is_caller():
+            return self._threads.submit(self._as_the_caller(function), *arguments)
+        done: Future[Outcome] = Future()
+        done.set_result(function(*arguments))
+        return done
 
     def map_on_host[Outcome](
         self, function: Callable[..., Outcome], *arguments: Iterable[Any]
@@ -168,3 +172,10 @@ class Engine(ABC):
         """`map`, on the host's threads."""
         started = [self.on_host(function, *own) for own in zip(*arguments, strict=True)]
         return [future.result() for future in started]
+
+    def _as_the_caller[Outcome](self, function: Callable[..., Outcome]) -> Callable[..., Outcome]:
+        """The function, in whatever state of this thread the device's work depends on."""
+        return function
+
+    def _is_caller(self) -> bool:
+        return not hasattr(self._own_thread, "marked")

@@ -12,7 +12,7 @@ from starfold_gpu.method.config import Config
 from starfold_gpu.method.consensus.hierarchy import Hierarchy
 from starfold_gpu.method.ensemble.consensus_check import ConsensusCheck
 from starfold_gpu.method.ensemble.evidence import WorldEvidence
-from starfold_gpu.method.nulls.copies import SINGLE_PEAKED
+from starfold_gpu.method.nulls.copies import deciding_family
 from starfold_gpu.method.search.search import SearchResult
 from starfold_gpu.method.validation.backends import BackendAgreement
 from starfold_gpu.method.validation.calibration import NullEvidence
@@ -87,7 +87,7 @@ class Record(Source):
     def gap_family(self) -> str | None:
         """The copies that decided."""
         family = self.search.family or self.config.copy_family
-        return SINGLE_PEAKED if family and self.hierarchy else family
+        return deciding_family(family, self.hierarchy is not None)
 
     @property
     def scaling(self) -> str:

@@ -41,6 +41,7 @@ from starfold_gpu.fitting.primitives.kdtree import (
     LEAF,
     LEAF_BITS,
     Trees,
+    add_gap,
     coordinate_at,
 )
 from starfold_gpu.fitting.primitives.shortlist import (
@@ -87,9 +88,9 @@ def _distances_to_leaves(
     """`box_distance_along` from one query to a leaf in each lane."""
     total = each_lane(f32(0))
     for axis in unrolled(boxes.lower.shape[2]):
-        at, lower = packet[axis, member], coordinate_at(boxes.lower[entry], first, axis)
-        gap = at - max(lower, min(coordinate_at(boxes.upper[entry], first, axis), at))
-        total = fma(gap, gap, total)
+        lower = coordinate_at(boxes.lower[entry], first, axis)
+        upper = coordinate_at(boxes.upper[entry], first, axis)
+        total = add_gap(total, lower, upper, packet[axis, member])
     return total
 
 

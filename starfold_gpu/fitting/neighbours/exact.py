@@ -23,7 +23,6 @@ from starfold_gpu.engines.language import (
     load,
     local,
     prefetch,
-    round_up,
     scratch,
     shared,
     store,
@@ -60,6 +59,9 @@ from starfold_gpu.fitting.primitives.shortlist import (
 )
 
 WHOLE_TREE = 30
+SPARSE = (
+    4  # leaves for each query, from which queries share too little of their walks to go together
+)
 # In a rotated table the boxes of low nodes, which are many, are measured along the leading axes
 # alone. High ones keep every axis, as groups may differ along any.
 LEADING_AXES, LOW_HEIGHT = 12, 5
@@ -71,7 +73,8 @@ class Queries(NamedTuple):
     rows: Annotated[I32, "entry query_place"]
     homes: Annotated[I32, "entry query_place"]  # a place in the home leaf
     points: Annotated[F32, f"entry packet axis member={LEAF}"]
-    size: int
+    size: int  # in places
+    members: int  # in a packet, whose other places repeat the last
 
 
 @device_function
@@ -108,7 +111,8 @@ def gather_queries(
     queries: Queries,
 ) -> None:
     """Copy the queries into packets of `LEAF`, in the order of their sorted keys."""
-    key = keys[entry, min(place, queries.size - 1)]
+    index = (place >> LEAF_BITS) * queries.members + min(place & (LEAF - 1), queries.members - 1)
+    key = keys[entry, min(index, keys.shape[1] - 1)]
     queries.rows[entry, place] = key_row(key)
     queries.homes[entry, place] = (key >> 32) * LEAF
     own = queries.points[entry, place >> LEAF_BITS]
@@ -143,7 +147,8 @@ def collect_nearest(
     leading, k = boxes.lower.shape[2], keys.shape[2]
     lists, radii = local(DIMS, each_lane(i64(NO_KEY))), shared(LEAF, f32(0))
     pairs, sums = shared(MOST_PAIRS, i32(0)), scratch(MOST_PAIRS, each_lane(f32(0)))
-    store(radii, 0, where(lane_numbers() + first < queries.size, FAR, f32(-1)))
+    in_use = min(LANES, min(queries.size - first, queries.members - member))
+    store(radii, 0, where(lane_numbers() < i32(in_use), FAR, f32(-1)))
     for lane in range(LANES):
         for rank in range(0, k, KEYS_IN_A_LINE):
             prefetch(keys[entry, queries.rows[entry, first + lane]], rank)
@@ -181,13 +186,14 @@ def collect_nearest(
             radii[lane] = kth_value(lists, lane, k)
         if passed < trees.leaves:
             passed, height = advance(passed, height, False)
-    for lane in range(min(LANES, queries.size - first)):
+    for lane in range(in_use):
         copy_list(lists, lane, keys[entry, queries.rows[entry, first + lane]])
 
 
 def _in_packets(engine: Engine, trees: Trees, points: Any) -> Queries:
     count, size, dims = points.shape
-    places = round_up(size, LEAF)
+    members = 1 if SPARSE * size < trees.leaves else LEAF
+    places = -(-size // members) * LEAF
     homes = engine.empty((count, size), np.int64)
     engine.launch(find_home_leaves, (count, size), trees, points, homes)
     engine.sort(homes, bits=32 + trees.leaves.bit_length())
@@ -195,7 +201,8 @@ def _in_packets(engine: Engine, trees: Trees, points: Any) -> Queries:
         rows=engine.empty((count, places), np.int32),
         homes=engine.empty((count, places), np.int32),
         points=engine.empty((count, places // LEAF, dims, LEAF), np.float32),
-        size=size,
+        size=size * LEAF // members,
+        members=members,
     )
     engine.launch(gather_queries, (count, places), points, homes, queries)
     return queries
@@ -204,7 +211,7 @@ def _in_packets(engine: Engine, trees: Trees, points: Any) -> Queries:
 def _own_packets(engine: Engine, trees: Trees) -> Queries:
     homes = engine.empty(trees.rows.shape, np.int32)
     engine.launch(number_rows, homes.shape, homes)
-    return Queries(trees.rows, homes, trees.points, trees.size)
+    return Queries(trees.rows, homes, trees.points, trees.size, LEAF)
 
 
 def find_nearest(

@@ -8,6 +8,7 @@ true neighbours of some test rows have been found.
 Points from `size` on are queries: they get lists, but appear in none.
 """
 
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -19,7 +20,6 @@ from starfold_gpu.engines.language import (
     I64,
     LANES,
     any_lane,
-    atomic_add,
     atomic_min,
     device_function,
     each_lane,
@@ -39,10 +39,10 @@ from starfold_gpu.fitting.neighbours.blocks import BLOCK_HEIGHT
 from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.neighbours.sample import (
     HIGHEST_RECALL,
-    SAMPLE,
     WANTED_RECALL,
+    Tests,
     Wanted,
-    search_sample,
+    measure_recall,
 )
 from starfold_gpu.fitting.primitives.algebra import split
 from starfold_gpu.fitting.primitives.arithmetic import (
@@ -213,23 +213,6 @@ def apply_updates(_: int, point: int, lists: Lists) -> None:
                 is_new[place] = 1
 
 
-@kernel()
-def count_found(
-    _: int,
-    index: int,
-    truth: Annotated[I64, "one index true_rank"],
-    lists: Lists,
-    first: int,
-    count: int,
-    skipped: int,
-    found: Annotated[I64, "one"],
-) -> None:
-    """Recall's numerator: the listed neighbours that are no farther than the last true one."""
-    keys = lists.keys[first + index * count // truth.shape[1]]
-    for rank in range(truth.shape[2] - skipped):
-        atomic_add(found, 0, i64(keys[rank] >> 32 <= truth[0, index, truth.shape[2] - 1] >> 32))
-
-
 class _Descent:
     def __init__(self, engine: Engine, trees: Trees, wanted: list[Wanted]) -> None:
         self._engine, self._trees, self._wanted = engine, trees, wanted
@@ -238,9 +221,6 @@ class _Descent:
         self._grid = 1, sum(counts)
         shape = -(-wanted[0].points.shape[2] // CHUNK), sum(counts), CHUNK
         self._chunks = engine.full(shape, 0, np.float32)
-        self._truths = [
-            search_sample(engine, trees, part, part is wanted[0]).keys for part in wanted
-        ]
         self.length = max(SHORTEST_LIST, *(keys.shape[2] for _, keys in wanted))
         self._lists = self._empty_lists()
         for (points, _), span in zip(wanted, self._spans, strict=True):
@@ -258,15 +238,10 @@ class _Descent:
         )
         engine.launch(apply_updates, self._grid, lists)
 
-    def recall(self) -> float:
+    def recall(self, tests: list[Tests]) -> float:
         """The lower of the rows' and the queries'."""
-        recalls = []
-        for truth, span in zip(self._truths, self._spans, strict=True):
-            found, skipped = self._engine.full((1,), 0, np.int64), span.start == 0
-            place = span.start, span.stop - span.start, skipped
-            self._engine.launch(count_found, (1, SAMPLE), truth, self._lists, *place, found)
-            recalls.append(self._engine.download(found)[0] / SAMPLE / (truth.shape[2] - skipped))
-        return float(min(recalls))
+        lists = (self._lists.keys[span] for span in self._spans)
+        return min(map(partial(measure_recall, self._engine), tests, lists))
 
     def lengthen(self) -> None:
         self.length, keys = 2 * self.length, self._lists.keys
@@ -292,7 +267,7 @@ class _Descent:
         )
 
 
-def descend(engine: Engine, trees: Trees, wanted: list[Wanted]) -> float | None:
+def descend(engine: Engine, trees: Trees, wanted: list[Wanted], tests: list[Tests]) -> float | None:
     """Fill the keys of one tree's own points, then of any queries, and return the recall.
 
     None says that a search of the tree is the cheaper way to that recall, as it is on pure noise.
@@ -300,7 +275,7 @@ def descend(engine: Engine, trees: Trees, wanted: list[Wanted]) -> float | None:
     descent, recall = _Descent(engine, trees, wanted), 0.0
     for iteration in range(max(trees.size // ROWS_PER_ROUND, 20)):
         descent.run_round(iteration)
-        before, recall = recall, descent.recall()
+        before, recall = recall, descent.recall(tests)
         if recall >= WANTED_RECALL:
             descent.copy_results()
             return min(recall, HIGHEST_RECALL)

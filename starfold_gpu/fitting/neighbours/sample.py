@@ -34,6 +34,23 @@ def count_reached_leaves(
     atomic_add(reached, 0, count)
 
 
+@kernel()
+def count_found(
+    _: int,
+    index: int,
+    truth: Annotated[I64, "one index true_rank"],
+    lists: Annotated[I64, "row rank"],
+    first_rank: int,
+    k: int,
+    found: Annotated[I64, "one"],
+) -> None:
+    """Recall's numerator: the listed neighbours that are no farther than the last true one."""
+    keys, count = lists[index * lists.shape[0] // truth.shape[1]], 0
+    for rank in range(first_rank, first_rank + k):
+        count += i64(keys[rank] >> 32 <= truth[0, index, truth.shape[2] - 1] >> 32)
+    atomic_add(found, 0, count)
+
+
 class Wanted(NamedTuple):
     """Points of shape (1, row, axis), and the keys (1, row, rank) to fill for them."""
 
@@ -41,16 +58,30 @@ class Wanted(NamedTuple):
     keys: Any
 
 
-def search_sample(engine: Engine, trees: Trees, wanted: Wanted, own: bool) -> Wanted:
-    """Test rows, with their exact neighbours. One of the tree's `own` rows also lists itself."""
+class Tests(NamedTuple):
+    """Evenly spaced rows, with their exact neighbours. One of a tree's `own` also lists itself."""
+
+    points: Any
+    truth: Any
+    own: bool
+
+
+def search_sample(engine: Engine, trees: Trees, wanted: Wanted, own: bool) -> Tests:
     sample = evenly_spaced(engine, wanted.points, SAMPLE)
     truth = engine.empty((1, SAMPLE, wanted.keys.shape[2] + own), np.int64)
     find_nearest(engine, trees, sample, truth, own=False)
-    return Wanted(sample, truth)
+    return Tests(sample, truth, own)
 
 
-def leaves_per_search(engine: Engine, trees: Trees, tests: Wanted) -> float:
+def measure_recall(engine: Engine, tests: Tests, lists: Any, first_rank: int = 0) -> float:
+    """Of lists (row, rank) for all the rows, or for the test rows alone."""
+    found, k = engine.full((1,), 0, np.int64), tests.truth.shape[2] - tests.own
+    engine.launch(count_found, (1, SAMPLE), tests.truth, lists, first_rank, k, found)
+    return int(engine.download(found)[0]) / (SAMPLE * k)
+
+
+def leaves_per_search(engine: Engine, trees: Trees, tests: Tests) -> float:
     """About how many leaves a search of one tree must read for each test row."""
     reached = engine.full((1,), 0, np.int64)
-    engine.launch(count_reached_leaves, (1, SAMPLE), trees, *tests, reached)
+    engine.launch(count_reached_leaves, (1, SAMPLE), trees, tests.points, tests.truth, reached)
     return float(engine.download(reached)[0] / (SAMPLE * SAMPLED_LEAVES) * trees.points.shape[1])

@@ -6,7 +6,6 @@ too many, NN-descent takes over.
 """
 
 import bisect
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +16,12 @@ from starfold_gpu.fitting.neighbours.nn_descent import descend
 from starfold_gpu.fitting.neighbours.rotation import is_worth_rotating, rotate
 from starfold_gpu.fitting.neighbours.sample import (
     HIGHEST_RECALL,
+    SAMPLE,
     WANTED_RECALL,
+    Tests,
     Wanted,
     leaves_per_search,
+    measure_recall,
     search_sample,
 )
 from starfold_gpu.fitting.primitives.kdtree import Trees, build_trees, with_smaller_boxes
@@ -40,27 +42,23 @@ class Search(NamedTuple):
     leaves: float = 0  # that it reads for each row, where that could be many
 
 
-def plan_search(engine: Engine, trees: Trees, wanted: Wanted, own: bool, rotated: bool) -> Search:
+def plan_search(engine: Engine, trees: Trees, tests: Tests, rotated: bool) -> Search:
     """With the smallest boxes that give the test rows enough recall."""
-    if not is_large(trees.size, wanted.points.shape[2]):
-        return Search(trees)
-    sample, truth = tests = search_sample(engine, trees, wanted, own)
-    if leaves_per_search(engine, trees, tests) <= FEW_LEAVES:
-        return Search(trees)
-    farthest, found = engine.download(truth)[0, :, -1:] >> 32, engine.empty(truth.shape, np.int64)
+    if (leaves := leaves_per_search(engine, trees, tests)) <= FEW_LEAVES:
+        return Search(trees, 1.0, leaves)
+    found, enough = engine.empty(tests.truth.shape, np.int64), list[tuple[Trees, float]]()
 
-    @functools.cache
-    def recall_at(percent: int) -> float:
+    def is_enough(percent: int) -> bool:
         smaller = with_smaller_boxes(engine, trees, percent)
-        find_nearest(engine, smaller, sample, found, own=False, rotated=rotated)
-        return float((engine.download(found)[0, :, own:] >> 32 <= farthest).mean())
+        find_nearest(engine, smaller, tests.points, found, own=False, rotated=rotated)
+        recall = measure_recall(engine, tests, found.reshape(SAMPLE, -1), first_rank=tests.own)
+        if recall >= WANTED_RECALL:
+            enough[:] = [(smaller, min(recall, HIGHEST_RECALL))]
+        return recall >= WANTED_RECALL
 
-    enough = bisect.bisect_left(BOX_PERCENTS, WANTED_RECALL, key=recall_at)
-    if enough == len(BOX_PERCENTS):
-        return Search(trees, 1.0, leaves_per_search(engine, trees, tests))
-    smaller = with_smaller_boxes(engine, trees, BOX_PERCENTS[enough])
-    recall = min(recall_at(BOX_PERCENTS[enough]), HIGHEST_RECALL)
-    return Search(smaller, recall, leaves_per_search(engine, smaller, tests))
+    bisect.bisect_left(BOX_PERCENTS, True, key=is_enough)
+    smallest, recall = enough[0] if enough else (trees, 1.0)
+    return Search(smallest, recall, leaves_per_search(engine, smallest, tests))
 
 
 def find_neighbours(engine: Engine, wanted: list[Wanted]) -> tuple[float, Any]:
@@ -73,9 +71,13 @@ def find_neighbours(engine: Engine, wanted: list[Wanted]) -> tuple[float, Any]:
         tables, keys = zip(*wanted, strict=True)
         wanted = list(map(Wanted, rotate(engine, tables), keys))
     trees = build_trees(engine, wanted[0].points)
-    searches = [plan_search(engine, trees, part, part is wanted[0], rotated) for part in wanted]
-    if searches[0].leaves > MANY_LEAVES and (recall := descend(engine, trees, wanted)):
-        return recall, trees.rows
+    searches = [Search(trees)] * len(wanted)
+    if is_large(*wanted[0].points.shape[1:]):
+        tests = [search_sample(engine, trees, part, part is wanted[0]) for part in wanted]
+        own = plan_search(engine, trees, tests[0], rotated)
+        if own.leaves > MANY_LEAVES and (recall := descend(engine, trees, wanted, tests)):
+            return recall, trees.rows
+        searches = [own, *(plan_search(engine, trees, part, rotated) for part in tests[1:])]
     for part, search in zip(wanted, searches, strict=True):
         find_nearest(engine, search.trees, *part, own=part is wanted[0], rotated=rotated)
     return min(search.recall for search in searches), trees.rows

@@ -234,10 +234,15 @@ def coordinate_at(points: Array, first: int, axis: int) -> Lanes:
 
 
 @device_function
-def add_box_gap(total: Lanes, trees: Trees, entry: int, node: int, axis: int, at: Lanes) -> Lanes:
-    """Add the square of how far a coordinate lies outside a node's box."""
-    gap = at - max(trees.lower[entry, node, axis], min(at, trees.upper[entry, node, axis]))
+def add_gap(total: Lanes, lower: Lanes, upper: Lanes, at: Lanes) -> Lanes:
+    """Add the square of how far a coordinate lies outside a range."""
+    gap = at - max(lower, min(at, upper))
     return fma(gap, gap, total)
+
+
+@device_function
+def add_box_gap(total: Lanes, trees: Trees, entry: int, node: int, axis: int, at: Lanes) -> Lanes:
+    return add_gap(total, trees.lower[entry, node, axis], trees.upper[entry, node, axis], at)
 
 
 @device_function

@@ -9,14 +9,22 @@ from starfold_gpu.engines.language import (
     F32,
     F64,
     I32,
+    LANES,
     Array,
     device_function,
     f32,
     f64,
+    i32,
     i64,
+    in_lane,
     kernel,
+    lane_numbers,
     sqrt,
+    unrolled,
+    where,
 )
+from starfold_gpu.fitting.primitives.algebra import split
+from starfold_gpu.fitting.primitives.arithmetic import gather
 
 SCALINGS = ("auto", "standard", "robust", "peaks", "none")
 _STANDARD, _ROBUST, _PEAKS, _NONE = map(SCALINGS.index, ("standard", "robust", "peaks", "none"))
@@ -94,10 +102,16 @@ def _mean_and_deviation(ascending: Array, first: int, end: int) -> tuple[float, 
     origin = ascending[first + (count >> 1)]
     unit = max(ascending[end - 1] - ascending[first], 1e-308)
     total, squares = 0.0, 0.0
-    for row in range(first, end):
-        deviation = (ascending[row] - origin) / unit
-        total += deviation
-        squares += deviation * deviation
+    # The sums must be in order, but the lanes can read ahead, and divide, together.
+    coming = gather(ascending, min(lane_numbers() + first, end - 1))
+    for row in range(first, end, LANES):
+        deviations = (coming - origin) / unit
+        coming = gather(ascending, min(lane_numbers() + row + LANES, end - 1))
+        deviations = where(lane_numbers() < i32(end - row), deviations, 0.0)
+        for lane in unrolled(LANES):
+            deviation = in_lane(deviations, lane)
+            total += deviation
+            squares += deviation * deviation
     mean = total / f64(count)
     return origin + unit * mean, unit * sqrt(max(squares / f64(count) - mean * mean, 0.0))
 
@@ -153,10 +167,10 @@ def _deviation_within_peaks(ascending: Array, first: int, end: int, unit: float)
     return sqrt(squares / f64(end - first))
 
 
-@kernel()
+@kernel(lanes=32, packets=True)
 def measure_columns(
-    subset: int,
-    column: int,
+    entry: int,
+    _: int,
     ascending: Annotated[F64, "subset column row"],
     scaling: int,
     scalers: Scalers,
@@ -167,6 +181,7 @@ def measure_columns(
     interquartile range. "auto" is "standard" without the far rows, if they inflate the deviation.
     "peaks" is "auto" within the column's separate peaks, if the gaps inflate the deviation.
     """
+    subset, column = split(entry, ascending.shape[1])
     values, rows, ignored = ascending[subset, column], ascending.shape[2], 0
     if scaling == _ROBUST:
         centre, spread = _quantile(values, 0.5), _quantile(values, 0.75) - _quantile(values, 0.25)
@@ -237,7 +252,8 @@ def fit_scalers(engine: Engine, subsets: Subsets, scaling: Scaling) -> Scalers:
     scalers = Scalers(*(engine.empty((count, width), kind) for kind in ("f8", "f8", "i4")))
     name, weights = Weighted(scaling, (1.0,) * width) if isinstance(scaling, str) else scaling
     kind = SCALINGS.index(name)
-    engine.launch(measure_columns, (count, width), columns, kind, scalers)
+    grid = count * width, engine.packet_size(measure_columns)
+    engine.launch(measure_columns, grid, columns, kind, scalers)
     if isinstance(scaling, Weighted) or kind == _NONE:
         relative = np.divide(weights, max(weights))
         engine.launch(weigh_columns, (count, 1), engine.upload(relative, np.float64), kind, scalers)

@@ -37,21 +37,23 @@ def _cells(values: np.ndarray) -> np.ndarray:
     return (np.minimum(gaps[:-1], gaps[1:]) * (counts > 1))[places]
 
 
-def scale_table(matrix: np.ndarray, seed: int) -> Scaled:
+def _scale_column(values: np.ndarray, dither: np.ndarray) -> tuple[np.ndarray, float, float]:
+    halves = values / 2  # so that no difference overflows
+    origin = np.quantile(halves, 0.5, method="lower")
+    offsets = halves - origin + _cells(halves) * dither
+    least, low, high, most = np.quantile(offsets, [0.01, 0.25, 0.75, 0.99])
+    unit = max(high - low, most / 50 - least / 50)  # most of a column may be one value
+    with np.errstate(over="ignore"):
+        return np.clip(offsets / unit, -FARTHEST, FARTHEST), 2 * origin, 2 * unit
+
+
+def scale_table(engine: Engine, matrix: np.ndarray, seed: int) -> Scaled:
     """Scale by the quartiles, and spread rounded values over their cells, so that none tie."""
     columns, random = varying_columns(matrix), np.random.default_rng(seed)
-    points, origins, units = np.empty((len(matrix), len(columns))), [], []
-    for axis, column in enumerate(columns):
-        halves = matrix[:, column] / 2  # so that no difference overflows
-        origin = np.quantile(halves, 0.5, method="lower")
-        offsets = halves - origin + _cells(halves) * random.uniform(-0.5, 0.5, len(halves))
-        least, low, high, most = np.quantile(offsets, [0.01, 0.25, 0.75, 0.99])
-        unit = max(high - low, most / 50 - least / 50)  # most of a column may be one value
-        with np.errstate(over="ignore"):
-            points[:, axis] = np.clip(offsets / unit, -FARTHEST, FARTHEST)
-        origins.append(2 * origin)
-        units.append(2 * unit)
-    return Scaled(points, columns, np.array(origins), np.array(units))
+    dithers = (random.uniform(-0.5, 0.5, len(matrix)) for _ in columns)
+    scaled = engine.map_on_host(_scale_column, (matrix[:, own] for own in columns), dithers)
+    points, origins, units = zip(*scaled, strict=True)
+    return Scaled(np.column_stack(points), columns, np.array(origins), np.array(units))
 
 
 class Spacings(NamedTuple):

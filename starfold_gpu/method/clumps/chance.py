@@ -44,7 +44,7 @@ def prepare(worker: Worker, table: TableRecipe, random_state: int) -> Prepared:
     worker.kept = [kept for kept in worker.kept if kept.kind == kind]
     if not worker.kept:
         dither = derive_seed(random_state, ClumpStream.DITHER)
-        scaled = scale_table(worker.tables.on_host(table), dither)
+        scaled = scale_table(worker.engine, worker.tables.on_host(table), dither)
         seeds = [derive_seed(random_state, ClumpStream.BACKGROUND, i) for i in range(COPIES)]
         worker.kept = [Prepared(kind, scaled, Background(worker.engine, scaled.points, seeds))]
     return worker.kept[0]

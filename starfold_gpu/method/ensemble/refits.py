@@ -125,7 +125,8 @@ def run_refits(
     matrix = run.matrix
     capacity = run.executor.capacity(spec.kept_bytes(size) + 16 * size * matrix.shape[1])
     for worlds in batched(range(run.config.n_worlds), capacity):
-        subsets, rows = zip(*(draw_world(run, w, size, sampler) for w in worlds), strict=True)
+        each: Any = map if sampler else run.engine.map_on_host
+        subsets, rows = zip(*each(lambda w: draw_world(run, w, size, sampler), worlds), strict=True)
         seeds = (run.seed(Stream.REFIT, world) for world in worlds)
         jobs = [LabelJob(spec, FitRequest(s, params, next(seeds))) for s in subsets]
         refits += run.engine.map_on_host(describe, jobs, rows, run.executor.map(jobs, size))

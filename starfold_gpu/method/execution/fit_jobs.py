@@ -24,6 +24,9 @@ class Subset(NamedTuple):
     table: TableRecipe = ()
     rows: Sample | range | None = None
 
+    def size(self, tables: Tables) -> int:
+        return self.rows.size if isinstance(self.rows, Sample) else len(self.indices(tables))
+
     def indices(self, tables: Tables) -> np.ndarray:
         count = tables.rows(self.table)
         if isinstance(self.rows, Sample):
@@ -141,7 +144,7 @@ class SingleFitJob[Outcome](FitJob[Outcome]):
 
 def _bytes_each(tables: Tables, job: FitJob[Any]) -> int:
     first = job.subsets[0]
-    graphs = len(job.subsets) * job.spec.kept_bytes(len(first.indices(tables)))
+    graphs = len(job.subsets) * job.spec.kept_bytes(first.size(tables))
     return graphs + 8 * tables.rows(first.table) * tables.matrix.shape[1]
 
 
@@ -154,6 +157,11 @@ def _collect(
     return Fitted([task.subset for task in tasks], [made[task] for task in tasks])
 
 
+def _members_and_others(tables: Tables, subset: Subset) -> tuple[np.ndarray, np.ndarray]:
+    members = subset.indices(tables).astype(np.int32)
+    return members, np.delete(np.arange(tables.rows(subset.table), dtype=np.int32), members)
+
+
 def _prepare(
     worker: Worker, kind: tuple[GraphSpec, bool], groups: Sequence[tuple[Subset, ...]]
 ) -> _Batch:
@@ -163,10 +171,11 @@ def _prepare(
     engine, tables, (spec, holds_out) = worker.engine, worker.tables, kind
     subsets = list(dict.fromkeys(subset for group in groups for subset in group))
     recipes = list(dict.fromkeys(subset.table for subset in subsets))
-    members, held_out = [subset.indices(tables) for subset in subsets], None
-    if holds_out:
-        every_row = np.arange(tables.rows(recipes[0]))
-        held_out = engine.upload([np.delete(every_row, rows) for rows in members], np.int32)
+    alike = list({subset.rows: subset for subset in subsets}.values())  # copies share their draws
+    drawn = engine.map_on_host(partial(_members_and_others, tables), alike)
+    by_rows = {subset.rows: own for subset, own in zip(alike, drawn, strict=True)}
+    members, others = zip(*(by_rows[subset.rows] for subset in subsets), strict=True)
+    held_out = engine.upload(others, np.int32) if holds_out else None
     sources = engine.upload([recipes.index(subset.table) for subset in subsets], np.int32)
     on_device = Subsets(tables.stacked(recipes), sources, engine.upload(members, np.int32))
     prepared = prepare(engine, on_device, spec, held_out)

@@ -16,14 +16,16 @@ SMALLEST_EIGENVALUE = 1e-8
 _ROW_BITS = 31
 
 
-def normal_scores(matrix: np.ndarray) -> np.ndarray:
+def deciding_family[Family: str | None](family: Family, is_consensus: bool) -> Family | str:
+    """A consensus is judged against single-peaked copies, whichever family was asked for."""
+    return SINGLE_PEAKED if family and is_consensus else family
+
+
+def normal_scores(column: np.ndarray) -> np.ndarray:
     from scipy.special import ndtri
 
-    scores = np.empty(matrix.shape, order="F")
-    for column, values in enumerate(matrix.T):
-        _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
-        scores[:, column] = ndtri((np.cumsum(counts) - counts / 2) / len(values))[level]
-    return scores
+    _, level, counts = np.unique(column, return_inverse=True, return_counts=True)
+    return ndtri((np.cumsum(counts) - counts / 2) / len(column))[level]
 
 
 def ledoit_wolf(scores: np.ndarray) -> tuple[np.ndarray, float]:
@@ -48,8 +50,8 @@ def _unit_diagonal(covariance: np.ndarray) -> np.ndarray:
     return correlation
 
 
-def copula_correlation(matrix: np.ndarray) -> np.ndarray:
-    covariance, shrinkage = ledoit_wolf(normal_scores(matrix))
+def copula_correlation(engine: Engine, matrix: np.ndarray) -> np.ndarray:
+    covariance, shrinkage = ledoit_wolf(np.array(engine.map_on_host(normal_scores, matrix.T)).T)
     correlation = _unit_diagonal(covariance)
     if shrinkage / len(correlation) > SMALLEST_EIGENVALUE:  # a bound on the least eigenvalue
         return correlation
@@ -108,11 +110,13 @@ class Copier:
     def __init__(self, engine: Engine, matrix: np.ndarray, table: Any, family: str) -> None:
         rows, columns = matrix.shape
         independent = family == "independent_marginals"
-        root = np.eye(columns) if independent else np.linalg.cholesky(copula_correlation(matrix))
+        root = np.linalg.cholesky(
+            np.eye(columns) if independent else copula_correlation(engine, matrix)
+        )
         mixing = np.pad(root.T, ((0, 0), (0, round_up(columns, WIDTH) - columns)))
         self._engine, self._mixing = engine, engine.upload(mixing[None], np.float32)
         if family == SINGLE_PEAKED:
-            self._ascending = engine.upload(list(map(single_peaked, matrix.T)), np.float64)
+            self._ascending = engine.upload(engine.map_on_host(single_peaked, matrix.T), np.float64)
         else:
             self._ascending = engine.empty((columns, rows), np.float64)
             engine.launch(list_columns, (1, rows), table, self._ascending)

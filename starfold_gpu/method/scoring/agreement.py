@@ -6,12 +6,14 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import I32, I64, atomic_add, i64, kernel
-from starfold_gpu.fitting.primitives.arithmetic import NO_KEY, first_at_least
+from starfold_gpu.fitting.neighbours.graph import ROW_BITS
+from starfold_gpu.fitting.primitives.arithmetic import first_at_least
 
 ABSENT = -2  # in the first labelling: the row takes no part
 BYTES_PER_ROW = 96  # that a comparison works in
 
 _PRESENT, _JOINT, _TIED = 0, 1, 2
+_NOT_JOINT = 1 << 2 * ROW_BITS  # above the key of any pair of labels
 _VIEWS = 3  # pairs of rows are counted as tied in the first labelling, the second, and both
 
 
@@ -31,20 +33,17 @@ def key_labels(
     first: Annotated[I32, "pair row"],
     second: Annotated[I32, "pair row"],
     keys: Annotated[I64, "pair view row"],
-    counts: Annotated[I64, "pair count"],
 ) -> None:
     """The first step of the adjusted Rand index: keys whose sort gives the contingency table.
 
-    A row with labels a, b >= 0 gets the keys a, b and (a, b), and any other row sorts last. For the
-    coverage, it also counts those rows, and the rows that are present.
+    A row with labels a, b >= 0 gets the keys a, b and (a, b). Other rows sort after those, and
+    absent ones last.
     """
     a, b = i64(first[pair, row]), i64(second[pair, row])
-    joint = a >= 0 and b >= 0
-    keys[pair, 0, row] = a if joint else NO_KEY
-    keys[pair, 1, row] = b if joint else NO_KEY
-    keys[pair, 2, row] = (a << 32) | b if joint else NO_KEY
-    atomic_add(counts[pair], _PRESENT, i64(a != ABSENT))
-    atomic_add(counts[pair], _JOINT, i64(joint))
+    joint, other = a >= 0 and b >= 0, _NOT_JOINT + i64(a == ABSENT)
+    keys[pair, 0, row] = a if joint else other
+    keys[pair, 1, row] = b if joint else other
+    keys[pair, 2, row] = (a << ROW_BITS) | b if joint else other
 
 
 @kernel()
@@ -56,11 +55,15 @@ def count_ties(
 ) -> None:
     """The pair counts of the adjusted Rand index: the sum of n (n - 1) / 2 over sorted keys.
 
-    Here n is the length of a run of equal keys, and the last key of each run adds its term.
+    Here n is the length of a run of equal keys, and the last key of each run adds its term. For the
+    coverage, it also counts the rows that have both labels, and those that are present.
     """
+    if place == 0:
+        counts[pair, _JOINT] = first_at_least(keys[pair, 0], _NOT_JOINT)
+        counts[pair, _PRESENT] = first_at_least(keys[pair, 0], _NOT_JOINT + 1)
     for view in range(_VIEWS):
         key = keys[pair, view, place]
-        if key != NO_KEY and (place + 1 == keys.shape[2] or keys[pair, view, place + 1] != key):
+        if key < _NOT_JOINT and (place + 1 == keys.shape[2] or keys[pair, view, place + 1] != key):
             others = place - first_at_least(keys[pair, view], key)
             atomic_add(counts[pair], _TIED + view, (others * (others + 1)) >> 1)
 
@@ -81,8 +84,8 @@ def compare_on_device(engine: Engine, first: Any, second: Any) -> list[Agreement
     pairs, rows = first.shape
     keys = engine.empty((pairs, _VIEWS, rows), np.int64)
     counts = engine.full((pairs, _TIED + _VIEWS), 0, np.int64)
-    engine.launch(key_labels, (pairs, rows), first, second, keys, counts)
-    engine.sort(keys)
+    engine.launch(key_labels, (pairs, rows), first, second, keys)
+    engine.sort(keys, bits=_NOT_JOINT.bit_length())
     engine.launch(count_ties, (pairs, rows), keys, counts)
     return [_from_counts(*row) for row in engine.download(counts).tolist()]
 
