@@ -28,7 +28,7 @@ from starfold_gpu.engines.language import (
     store_rows,
 )
 from starfold_gpu.fitting.neighbours.graph import NO_EDGE, Graphs, edge_at, edge_count, edges_from
-from starfold_gpu.fitting.primitives.arithmetic import decay, key_row, log, normal, uniform
+from starfold_gpu.fitting.primitives.arithmetic import decay, exp, key_row, log, normal, uniform
 from starfold_gpu.fitting.primitives.kth_smallest import ABOVE_ALL, ROOM, hold, select, thin_out
 from starfold_gpu.fitting.umap.forces import GAIN, UNIT, find_strengths
 from starfold_gpu.fitting.umap.fuzzy import Memberships, edge_weights, smooth_knn_dist
@@ -130,12 +130,17 @@ def _apply_arithmetic(_: int, i: int, x: Annotated[F64, "item"], out: Annotated[
     out[1, i] = f64(decay(f32(x[i])))
     out[2, i] = uniform(7, 1, i)
     out[3, i] = normal(7, 1, i)
+    out[4, i], out[5, i] = exp(x[i]), exp(-x[i])
 
 
 def arithmetic(engine, x):
-    out = engine.empty((4, len(x)), "f8")
+    out = engine.empty((6, len(x)), "f8")
     engine.launch(_apply_arithmetic, (1, len(x)), engine.upload(x, "f8"), out)
-    return dict(zip(("log", "decay", "uniform", "normal"), engine.download(out), strict=True))
+    return dict(
+        zip(
+            ("log", "decay", "uniform", "normal", "rise", "fall"), engine.download(out), strict=True
+        )
+    )
 
 
 @kernel(lanes=16, packets=True)

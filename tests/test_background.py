@@ -37,7 +37,7 @@ def test_scores_by_class(cpu, background, clumps, stand_for):
     found = compare_with_classes(cpu, LABELS, classes, np.arange(len(LABELS)), clumps=clumps)
     named = np.array(stand_for)[LABELS]
     expected = precision_recall_fscore_support(
-        CLASSES, named, labels=found.classes, zero_division=np.nan
+        CLASSES, named, labels=found.classes, average=None, zero_division=np.nan
     )
     np.testing.assert_allclose([found.purity, found.completeness, found.f1], expected[:3])
     assert found.accuracy == (named == CLASSES).mean()

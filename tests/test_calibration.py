@@ -10,6 +10,7 @@ import starfold_gpu as starfold
 from bench.identity import first_difference
 from bench.synthetic import structureless
 from starfold_gpu.method.seeds import Stream, derive_seed
+from starfold_gpu.method.validation.calibration import until_matched
 from tests.helpers import QUICK, blobs, emulated_gpu, quick
 
 X = blobs()[0]
@@ -33,6 +34,22 @@ def test_each_copy_goes_through_the_search_that_a_user_would_run(procedure):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("is_hopeful", [False, True])
+def test_batches_of_copies_stop_where_single_copies_would(is_hopeful):
+    generator, config = np.random.default_rng(0), starfold.Config()
+    for observed in np.linspace(0.3, 1, 200):
+        values, asked = generator.random(config.n_null_max + 1), []
+
+        def measure(numbers, values=values, asked=asked):
+            asked += numbers
+            return values[numbers].tolist()
+
+        found = until_matched(config, observed, measure, is_hopeful=is_hopeful)
+        matches = np.cumsum(values[1:] >= observed)
+        assert found == tuple(values[1:][: np.searchsorted(matches, config.null_exceedances) + 1])
+        assert is_hopeful or len(asked) == len(found)
+
+
 def test_a_run_and_a_later_test_in_a_gpus_batches_agree():
     families = ("gaussian_copula", "unimodal_copula")
     within = starfold.recover(X, config=replace(SMALL, null_families=families))

@@ -91,6 +91,8 @@ def test_elementary_functions_and_random_numbers(engine):
     found = probes.arithmetic(engine, x)
     np.testing.assert_allclose(found["log"], np.log(x), rtol=0, atol=1e-13)
     np.testing.assert_allclose(found["decay"], np.exp(-x), rtol=0, atol=3e-7)
+    np.testing.assert_allclose(found["rise"], np.exp(np.minimum(x, 600)), rtol=1e-12)
+    np.testing.assert_allclose(found["fall"], np.exp(-x) * (x <= 600), rtol=1e-12)
     for name, law in (("uniform", stats.uniform), ("normal", stats.norm)):
         assert stats.kstest(found[name], law.cdf).pvalue > 0.01
         assert abs(np.corrcoef(found[name][1:], found[name][:-1])[0, 1]) < 0.015

@@ -93,6 +93,20 @@ def test_smaller_boxes_miss_the_same_neighbours_with_any_number_of_lanes(cpu, mo
     assert np.array_equal(nearest(smaller), in_packets)
 
 
+@pytest.mark.parametrize("count", [1, 19])
+def test_queries_that_walk_alone_find_their_neighbours(engine, count):
+    points, queries = np.split(np.random.default_rng(0).normal(size=(2000 + count, 4)), [2000])
+    trees, keys = (
+        build_trees(engine, engine.upload([points], "f4")),
+        engine.empty((1, count, 20), "i8"),
+    )
+    assert exact.SPARSE * count < trees.leaves
+    exact.find_nearest(engine, trees, engine.upload([queries], "f4"), keys, own=False)
+    assert np.array_equal(
+        split_keys(engine.download(keys)[0])[1], cdist(queries, points).argsort()[:, :20]
+    )
+
+
 def test_approximate_voters_have_the_recall_too(cpu, approximate):
     x = survey(7000, 20, 3).x
     subsets = subsets_of(cpu, x[None], [np.arange(6000)])

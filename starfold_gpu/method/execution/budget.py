@@ -106,7 +106,7 @@ def consensus_bytes(rows: int, layouts: int) -> int:
 
 
 def clump_memory(rows: int, columns: int) -> int:
-    return rows * (500 + 100 * columns) if columns <= CLUMP_COLUMNS else 0
+    return rows * (600 + 130 * columns) if columns <= CLUMP_COLUMNS else 0
 
 
 def estimate_run(shape: Shape, config: Config, given: Params | None = None) -> Estimate:
