@@ -147,6 +147,20 @@ def _look_ahead(own: Array, reached: Array, first: int, momentum: float) -> None
         own[axis] = fma(velocity, momentum, own[axis])
 
 
+@device_function
+def _prefetch_update(
+    by_position: Array, pool: Array, neighbours: Array, first: int, update: int, slot: int
+) -> None:
+    """What later strips read in this update. Even the runs are too many for a CPU to notice."""
+    strip, place = split(first, STRIP)
+    last = neighbours.shape[0] - 1
+    for lane in range(LANES):
+        prefetch(by_position, neighbours[min(strip + 1, last), update, place + lane])
+    prefetch(neighbours[min(strip + 4, last), update], place)
+    for axis in range(DIMS + 1):
+        prefetch(pool[axis], slot + 2 * STRIP)
+
+
 @kernel(lanes=STRIP, as_written=True)
 def run_epoch(
     step: int, fit: int, first: int, sampled: SampledEdges, schedule: Schedule, state: State
@@ -174,14 +188,12 @@ def run_epoch(
     anchor = _anchor(first, schedule)
     neighbours = sampled.neighbours[fit, step % CYCLE]
     strip, place = split(first, STRIP)
-    coming = neighbours[min(strip + 1, neighbours.shape[0] - 1)]
     for update in range(UPDATES):
-        if schedule.rows * DIMS > CACHED_VALUES:  # all at once, these would stall the arithmetic
-            for lane in range(LANES):
-                prefetch(by_position, coming[update, place + lane])
-        gather_rows(neighbour, by_position, neighbours[strip, update], place)
         slot = anchor + schedule.shifts[fit, step, update]
         slot = slot if slot < schedule.slots else slot - schedule.slots
+        if schedule.rows * DIMS > CACHED_VALUES:  # all at once, these would stall the arithmetic
+            _prefetch_update(by_position, pool, neighbours, first, update, slot)
+        gather_rows(neighbour, by_position, neighbours[strip, update], place)
         _squared_distances(squared, own, neighbour, pool, slot)
         find_strengths(strengths, squared, gains, curve)
         _apply_gradient(own, strengths, neighbour, pool, slot)
