@@ -24,9 +24,9 @@ def find_root(ancestors: np.ndarray, node: int) -> int:
 def _merge(lows: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The dendrogram: the two nodes that each edge joins into node `n + edge`, and all sizes."""
     rows = len(lows) + 1
-    children = np.empty((rows - 1, 2), np.int64)
-    sizes = np.ones(2 * rows - 1, np.int64)
-    ancestors = np.arange(2 * rows - 1)
+    children = np.empty((rows - 1, 2), np.int32)
+    sizes = np.ones(2 * rows - 1, np.int32)
+    ancestors = np.arange(2 * rows - 1, dtype=np.int32)
     for edge in range(rows - 1):
         for side in range(2):
             node = find_root(ancestors, highs[edge] if side else lows[edge])
@@ -105,7 +105,7 @@ def _select(parents: np.ndarray, stabilities: np.ndarray, leaves_only: bool) -> 
 @host_function
 def flood(lows: np.ndarray, highs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each noise row joins the cluster that the rising edges connect it to first."""
-    ancestors = np.arange(len(labels))
+    ancestors = np.arange(len(labels), dtype=np.int32)
     for edge in range(len(lows)):
         low, high = lows[edge], highs[edge]
         if labels[low] == NOISE or labels[high] == NOISE:

@@ -82,9 +82,10 @@ def mark_one_way_edges(subset: int, row: int, graphs: Graphs) -> None:
     would otherwise repeat.
     """
     lists, bits = graphs.outgoing[subset], 0
-    k = min(SCORED_K, lists.shape[1])
+    k, coming = min(SCORED_K, lists.shape[1]), lists[min(row + 2, lists.shape[0] - 1)]
     for rank in range(k):
         key = lists[row, rank]
+        prefetch(lists[key_row(coming[rank])], k - 1)
         if not lists_edge(lists, key_row(key), k, key_value(key), row):
             bits |= 1 << rank
             atomic_add(graphs.one_way[subset], key_row(key), 1 << SCORED_K)

@@ -63,8 +63,8 @@ def principal_directions(engine: Engine, centred: Any, width: int) -> Any:
     count, _, columns = centred.shape
     directions = engine.full((count, columns, width), 0, np.float32)
     engine.launch(add_noise, (count, columns), directions, 0)
+    projected = None
     for _ in range(POWER_ROUNDS):
-        directions = orthonormalise(
-            engine, moments(engine, centred, multiply(engine, centred, directions))
-        )
+        projected = multiply(engine, centred, directions, out=projected)
+        directions = orthonormalise(engine, moments(engine, centred, projected))
     return directions

@@ -16,15 +16,18 @@ from starfold_gpu.engines.language import (
     I64,
     each_lane,
     f32,
+    i64,
     kernel,
     load_rows,
     local,
+    prefetch,
     row_width,
     sqrt,
 )
 from starfold_gpu.fitting.neighbours.graph import Graphs, first_twin
 from starfold_gpu.fitting.params import Params
 from starfold_gpu.fitting.primitives.arithmetic import key_value, uniform
+from starfold_gpu.fitting.primitives.kdtree import PREFETCH_AHEAD
 from starfold_gpu.fitting.umap.epochs import State, offer_to_pool, run_epoch
 from starfold_gpu.fitting.umap.forces import UNIT
 from starfold_gpu.fitting.umap.fuzzy import Memberships
@@ -75,7 +78,9 @@ def initialise_layout(
     y = widening * clip(START_SPREAD * start, -START_EDGE, START_EDGE) + uniform jitter, where
     widening = clip(sqrt(rows / SMALL_TABLE), 1, WIDEST_START).
     """
-    row = shuffle.row_at[sources[fit], position]
+    row_at = shuffle.row_at[sources[fit]]
+    row = row_at[position]
+    prefetch(starts[sources[fit]], i64(row_at[min(position + PREFETCH_AHEAD, row_at.shape[0] - 1)]))
     widening = min(sqrt(max(f32(starts.shape[1]) / f32(SMALL_TABLE), f32(1))), WIDEST_START)
     axes, point = state.reached.shape[1], state.by_position[fit, 0, position]
     for axis in range(axes):
@@ -114,7 +119,9 @@ def unshuffle_layout(
     # A row that lists only its own repeats is tied to nothing else, so it joins the first of them.
     only_repeats = key_value(memberships.last_key[fit, row]) == f32(0)
     leader = first_twin(graphs, memberships.source[fit], row) if only_repeats else row
-    position = shuffle.position_of[memberships.source[fit], leader]
+    position_of = shuffle.position_of[memberships.source[fit]]
+    position, coming = position_of[leader], min(row + PREFETCH_AHEAD, layouts.shape[1] - 1)
+    prefetch(state.by_position[fit, parity], i64(position_of[coming]))
     for axis in range(layouts.shape[2]):
         draw = f32(uniform(seeds[fit], BLUR_STREAM - axis, leader) - 0.5)
         reached = state.by_position[fit, parity, position, axis] / UNIT
