@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from unittest import mock
 
@@ -54,10 +54,8 @@ def _check_stage(name: str) -> str:
     return f"FAILED: in packets, {_equal(in_packets)}; one lane to a thread, {_equal(alone)}"
 
 
-def _check_run(x, config) -> str:
-    return _equal(
-        first_difference(*(starfold.recover(x, config=config, engine=e) for e in ("cpu", "cupy")))
-    )
+def _check_run(x, config, on_cpu: Callable[[], starfold.Result]) -> str:
+    return _equal(first_difference(on_cpu(), starfold.recover(x, config=config, engine="cupy")))
 
 
 def _time_run(x, config, engine: str, repeats: int) -> dict:
@@ -94,6 +92,12 @@ def _time_fit(rows: int) -> dict[str, float]:
     return {"seconds": round(time.perf_counter() - began, 2), "groups": found.n_groups}
 
 
+def _time_clumps(rows: int) -> dict[str, float]:
+    x, began = survey(rows, 8).x, time.perf_counter()
+    found = starfold.find_clumps(x, engine="cupy")
+    return {"seconds": round(time.perf_counter() - began, 2), "clumps": found.n_clumps}
+
+
 def _with_lanes_alone(work: Callable[[], object]) -> object:
     with mock.patch.object(cuda.CupyEngine, "packets", False):
         return work()
@@ -124,8 +128,9 @@ def run(log: Log, tiny: bool) -> None:
     if not problems["cupy"]:
         for name in stage_checks.CHECKS:
             log.add(f"check {name}", partial(_check_stage, name))
-        add_both("check a whole run", partial(_check_run, next(iter(tables.values())), config))
-        for name, x in tables.items():
+        for name, x in tables.items():  # only a narrow one is searched for clumps
+            on_cpu = cache(partial(starfold.recover, x, config=config, engine="cpu"))
+            add_both(f"check a whole run of {name}", partial(_check_run, x, config, on_cpu))
             add_both(f"run {name} on cupy", partial(_time_run, x, config, "cupy", 1 if tiny else 2))
         add_both("seconds by kernel", partial(_time_kernels, x, config))
     for name, x in tables.items():
@@ -133,6 +138,7 @@ def run(log: Log, tiny: bool) -> None:
     if not problems["cupy"]:
         large, huge = (90, 110) if tiny else (10**6, 10**7)
         add_both(f"one fit of {huge:,} x 8 on cupy", partial(_time_fit, huge), 60)
+        add_both(f"clumps of {large:,} x 8 on cupy", partial(_time_clumps, large), 90)
         add_both(
             f"run {large:,} x 8 on cupy",
             lambda: _time_run(survey(large, 8).x, config, "cupy", 1),

@@ -12,6 +12,7 @@ from starfold_gpu.engines.language import (
     I64,
     any_lane,
     bits_float,
+    buffer,
     each_lane,
     f32,
     f64,
@@ -23,7 +24,6 @@ from starfold_gpu.engines.language import (
     kernel,
     load,
     local,
-    pool,
     store,
     store_rows,
 )
@@ -153,7 +153,7 @@ def _select(
     fullest: Annotated[I64, "stream"],
 ):
     ceiling, ranks, size = each_lane(ABOVE_ALL), each_lane(i32(rank)), 0
-    held, most = pool(ROOM, ceiling), each_lane(i32(0))
+    held, most = buffer(ROOM, ceiling), each_lane(i32(0))
     for step in range(streams.shape[0]):
         size = hold(held, size, float_bits(load(streams[step], first)), ceiling)
         if any_lane(size == held.shape[0]):

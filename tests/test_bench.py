@@ -44,7 +44,7 @@ def test_the_gpu_benchmark_names_a_difference_and_carries_on(tmp_path, monkeypat
     assert gpu.main(["--emulate", "--output", str(tmp_path)]) == 1
     results = json.loads((tmp_path / "gpu.json").read_text())["results"]
     assert "first differs at faulty[0][1]" in results.pop("check faulty")
-    assert "FAILED" not in str(results) and results["check a whole run"] == "equal bits"
+    assert "FAILED" not in str(results) and results["check a whole run of tiny"] == "equal bits"
     assert (
         results["seconds by kernel"]["run_epoch"]
         and results["one fit of 110 x 8 on cupy"]["groups"]

@@ -29,7 +29,14 @@ def test_it_says_which_mapping_differs(monkeypatch):
 def test_a_million_rows_are_not_started_with_five_minutes_left(tmp_path, monkeypatch):
     monkeypatch.setattr(diagnosis, "cupy_problem", lambda: None)
     monkeypatch.setattr(diagnosis, "cuml_problem", lambda: "absent")
-    for work in ("_check_stage", "_check_run", "_time_run", "_time_kernels", "_time_fit"):
+    for work in (
+        "_check_stage",
+        "_check_run",
+        "_time_run",
+        "_time_kernels",
+        "_time_fit",
+        "_time_clumps",
+    ):
         monkeypatch.setattr(gpu, work, lambda *_: "done")
     for options, outcome in ((["--minutes", "5"], "skipped"), ([], "done")):
         assert gpu.main([*options, "--output", str(tmp_path)]) == 0
@@ -37,3 +44,4 @@ def test_a_million_rows_are_not_started_with_five_minutes_left(tmp_path, monkeyp
         assert results["run 1,000,000 x 8 on cupy"].startswith(outcome)
         assert results["run 1,000,000 x 8 on cupy, one lane to a thread"].startswith(outcome)
         assert results["one fit of 10,000,000 x 8 on cupy"] == "done"
+        assert results["clumps of 1,000,000 x 8 on cupy"] == "done"

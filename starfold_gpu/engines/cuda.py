@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Annotated, Any
@@ -28,12 +29,14 @@ BLOCKS_UNDER_WATCHDOG = 4  # in a launch, for each multiprocessor: all of them r
 STEPS_IN_A_GRAPH = 20  # capturing a launch costs the host as much as making it; a replay far less
 
 _ZERO = np.int64(0)
+_compiler_lock = threading.Lock()
 
 
 @functools.cache
 def _compiled(variant: Variant, device: int) -> Any:
     module = cupy.cuda.Module()
-    module.load(build_cubin(variant, cupy.cuda.Device(device).compute_capability))
+    with _compiler_lock:  # CuPy's JIT does not claim to be thread-safe
+        module.load(build_cubin(variant, cupy.cuda.Device(device).compute_capability))
     return module.get_function(f"launch_{variant.kernel.name}")
 
 

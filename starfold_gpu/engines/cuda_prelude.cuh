@@ -153,12 +153,12 @@ template <class T, int N> INLINE CArray<T, 1> local(T (&memory)[N], T value) {
   return {memory, {{N}}};
 }
 template <class T, int N> INLINE CArray<T, 1> scratch(T (&memory)[N], T) { return {memory, {{N}}}; }
-template <class T, int N> INLINE CArray<T, 1> pool(T (&memory)[N], T) { return {memory, {{N}}}; }
+template <class T, int N> INLINE CArray<T, 1> buffer(T (&memory)[N], T) { return {memory, {{N}}}; }
 template <class T, int PACKETS, int N> INLINE CArray<T, 1> shared(T (&memory)[PACKETS][N], T) {
   return {memory[threadIdx.x / LANES % PACKETS], {{N}}};
 }
-template <class T> INLINE Index append(CArray<T, 1> pool, Index size, T value, bool wanted) {
-  if (wanted) pool[size] = value;
+template <class T> INLINE Index append(CArray<T, 1> buffer, Index size, T value, bool wanted) {
+  if (wanted) buffer[size] = value;
   return size + wanted;
 }
 template <class T> INLINE T load(CArray<T, 1> array, Index i) { return array[i + lane_numbers()]; }

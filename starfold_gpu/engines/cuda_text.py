@@ -144,7 +144,7 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     "load": lambda *kinds: kinds[0].child_type,
 }
 _BUILTINS: dict[str, Any] = {name: _Call(name, rule) for name, rule in _RESULTS.items()}
-_BUILTINS |= {name: _NewArray(name) for name in ("local", "scratch", "pool", "shared")}
+_BUILTINS |= {name: _NewArray(name) for name in ("local", "scratch", "buffer", "shared")}
 _BUILTINS["unrolled"] = _Unrolled()
 
 

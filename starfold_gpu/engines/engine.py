@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
@@ -171,6 +172,7 @@ class Engine(ABC):
     ) -> list[Outcome]:
         """`map`, on the host's threads."""
         started = [self.on_host(function, *own) for own in zip(*arguments, strict=True)]
+        futures.wait(started)  # so that after a failure none still holds memory
         return [future.result() for future in started]
 
     def _as_the_caller[Outcome](self, function: Callable[..., Outcome]) -> Callable[..., Outcome]:

@@ -134,12 +134,12 @@ def _private_array(times: int, filled: bool) -> Any:
 
 
 @intrinsic
-def _append(_: Any, pool: View, size: Any, vector: Vector, wanted: Vector) -> Any:
+def _append(_: Any, buffer: View, size: Any, vector: Vector, wanted: Vector) -> Any:
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
         builder.store(values[2], _locate(builder, values[0], [values[1]])[0])
         return builder.add(values[1], builder.zext(holds_in_any(builder, values[3]), INT64))
 
-    return types.int64(pool, types.int64, vector, wanted), generate
+    return types.int64(buffer, types.int64, vector, wanted), generate
 
 
 @intrinsic
@@ -297,7 +297,7 @@ def of_width(lanes: int) -> dict[str, Any]:
 
         return Vector(view.dtype, lanes)(view, types.int64), generate
 
-    return {"load": load, "pool": _private_array(lanes, filled=False)}
+    return {"load": load, "buffer": _private_array(lanes, filled=False)}
 
 
 BUILTINS = {

@@ -18,6 +18,7 @@ from starfold_gpu.engines.language import (
     Lanes,
     any_lane,
     bits_float,
+    buffer,
     count_lanes,
     device_function,
     each_lane,
@@ -31,7 +32,6 @@ from starfold_gpu.engines.language import (
     lane_numbers,
     least_lane,
     local,
-    pool,
     store,
     where,
 )
@@ -171,7 +171,7 @@ def select_core_distances(
 ) -> None:
     """cores[p] = the `ranks[fit]`-th least |p - q|^2 over all points q, p included."""
     floor, ceiling, rank = each_lane(BELOW_ALL), each_lane(ABOVE_ALL), each_lane(ranks[fit])
-    held = pool(ROOM, ceiling)
+    held = buffer(ROOM, ceiling)
     if ranks[fit] > HIGHEST_RANK:
         pilot = _ranked_above(trees, fit, first, floor, ceiling, each_lane(i32(PILOT_RANK)), held)
         floor, ceiling, rank = _bracket(trees, fit, first, rank, pilot)

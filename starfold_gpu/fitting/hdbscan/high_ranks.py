@@ -16,6 +16,7 @@ from starfold_gpu.engines.language import (
     any_lane,
     append,
     bits_float,
+    buffer,
     count_into,
     device_function,
     each_lane,
@@ -27,7 +28,6 @@ from starfold_gpu.engines.language import (
     kernel,
     lane_numbers,
     load,
-    pool,
     shared,
     sqrt,
     store,
@@ -176,7 +176,7 @@ def select_high_ranks(
     rank, points = i64(ranks[fit]), trees.points[fit]
     if rank <= HIGHEST_RANK:
         return
-    counts, held = shared(BINS, i32(0)), pool(ROOM, each_lane(i32(0)))
+    counts, held = shared(BINS, i32(0)), buffer(ROOM, each_lane(i32(0)))
     found, low, high = each_lane(f32(0)), i64(BELOW_ALL), i64(ABOVE_ALL)
     for lane in range(LANES):
         core = bits_float(_ranked(trees, fit, first + lane, rank, low, high, counts, held))
