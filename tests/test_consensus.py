@@ -57,6 +57,14 @@ def test_many_cuts_of_one_layout_are_those_of_separate_fits(cpu):
     assert len(np.unique(expected, axis=0)) > 2
 
 
+def test_a_fit_that_is_refused_is_noise_in_every_cut(cpu):
+    prepared = prepare(cpu, whole(cpu, X[:4]), GraphSpec("auto", 3, 3))
+    task = FitTask(0, starfold.Params(n_components=3), 7, CutGrid(2, (2, 3), ("eom", "leaf"), True))
+    fit = run_fits(cpu, prepared, [task])[task]
+    assert "at least 5 rows" in fit.error
+    assert [fit.cuts.groups_and_noise(cut) for cut in range(4)] == [(0, 1.0)] * 4
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_flooding_the_cells_is_flooding_the_rows(seed):
     generator, rows = np.random.default_rng(seed), 400

@@ -87,7 +87,7 @@ sync_lanes: Any = Builtin("sync_lanes")
 local: Any = Builtin("local")  # (size, value): a private array of constant size, filled
 scratch: Any = Builtin("scratch")  # (size, value): as `local`, unfilled
 buffer: Any = Builtin("buffer")  # (size, value): as `scratch`, for each lane to `append` to
-# (buffer, size, values, wanted): the new size. The CPU keeps the whole vector if any lane is wanted.
+# (buffer, size, values, wanted): the new size. The CPU keeps a whole vector if any lane is wanted.
 # A thread keeps only its own wanted values, so its size is its own: compare it within `any_lane`.
 append: Any = Builtin("append")
 shared: Any = Builtin("shared")  # (size, value): an unfilled array that a packet's lanes share

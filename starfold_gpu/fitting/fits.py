@@ -73,10 +73,15 @@ def _refused(task: FitTask, rows: int) -> Fit | None:
     return Fit(noise._replace(labels=every_cut), _NOT_KEPT, _NOT_KEPT, error)
 
 
-def _fit_of(twins: np.ndarray, labels: np.ndarray, *kept: np.ndarray) -> Fit:
-    """From one cut's labels and, if they are kept, its strengths and its layout."""
+def _fit_of(
+    twins: np.ndarray,
+    labels: np.ndarray,
+    strengths: np.ndarray = _NOT_KEPT,
+    layout: np.ndarray = _NOT_KEPT,
+) -> Fit:
+    """Of one cut, in which each row takes its twin's place."""
     cuts = Cuts.of(by_size(labels[twins]))
-    return Fit(cuts, kept[0][twins], kept[1]) if kept else Fit(cuts, _NOT_KEPT, _NOT_KEPT)
+    return Fit(cuts, strengths[twins] if strengths.size else strengths, layout)
 
 
 def _cut(task: FitTask, twins: np.ndarray, tree: SpanningTree, layout: np.ndarray | None) -> Fit:
@@ -88,9 +93,8 @@ def _cut(task: FitTask, twins: np.ndarray, tree: SpanningTree, layout: np.ndarra
     labels = branches.labels(params.selection_method)
     if layout is None:
         return _fit_of(twins, labels)
-    return _fit_of(
-        twins, labels, branches.strengths(labels), layout[:, : params.n_components].copy()
-    )
+    own_axes = layout[:, : params.n_components].copy()
+    return _fit_of(twins, labels, branches.strengths(labels), own_axes)
 
 
 def _start_library_fit(

@@ -150,10 +150,8 @@ class Branches(NamedTuple):
     forks: np.ndarray  # the edges at which branches start, rising
 
     def condense(self, min_size: int) -> CondensedTree:
-        sizes = self.least_size, min(min_size, len(self.homes) + 1)
-        return CondensedTree(
-            *_condense(self.steps, self.densities, *sizes, 2 * len(self.forks) + 1)
-        )
+        size, count = min(min_size, len(self.homes) + 1), 2 * len(self.forks) + 1
+        return CondensedTree(*_condense(self.steps, self.densities, self.least_size, size, count))
 
     def labels(self, method: str) -> np.ndarray:
         """By row, at the least size."""

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.host import free_host_bytes
 from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE, by_size
 from starfold_gpu.fitting.hdbscan.cuts import CutGrid
 from starfold_gpu.fitting.params import Params
@@ -84,9 +85,15 @@ class ConsensusJob(Job[Consensus]):
 
         def work(group: Sequence[Self]) -> list[Consensus]:
             drawn = [(job, tables.on_device(job.table)) for job in group]  # not from many threads
-            if len(drawn) > 1:  # much of the work is the host's, so even a GPU takes them at once
-                return engine.map_on_host(reduce, *zip(*drawn, strict=True))
-            return engine.in_batches(lambda some: [reduce(*some[0])], drawn, bytes_each)
+            if len(drawn) == 1:
+                return engine.in_batches(lambda some: [reduce(*some[0])], drawn, bytes_each)
+            # Much of the work is the host's, so even a GPU takes several at once.
+            turns = batched(drawn, max(1, free_host_bytes() // (2 * bytes_each)))
+            return [
+                own
+                for some in turns
+                for own in engine.map_on_host(reduce, *zip(*some, strict=True))
+            ]
 
         worker.kept = []
         return engine.in_groups(work, jobs, bytes_each)
