@@ -110,7 +110,7 @@ def test_too_many_columns_are_refused_alone_and_skipped_in_a_run(tmp_path):
 
 def test_a_table_beyond_the_memory_is_refused_before_the_search(monkeypatch):
     monkeypatch.setattr("starfold_gpu.engines.cpu.CpuEngine.free_bytes", lambda _: 10**5)
-    with pytest.raises(MemoryError, match="about 125 rows would fit"):
+    with pytest.raises(MemoryError, match="about 101 rows would fit"):
         starfold.find_clumps(field(), **OPTIONS)
 
 
