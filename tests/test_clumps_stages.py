@@ -20,7 +20,7 @@ from starfold_gpu.method.clumps.ellipsoids import (
 from starfold_gpu.method.clumps.growth import grow
 from starfold_gpu.method.clumps.measurements import Measurements
 from starfold_gpu.method.clumps.members import Members, measure
-from starfold_gpu.method.clumps.profiles import Gaussian, log_density
+from starfold_gpu.method.clumps.profiles import Gaussian
 from starfold_gpu.method.clumps.score import (
     LEAST_SCORE,
     Lists,
@@ -270,7 +270,7 @@ def test_the_compiled_algebra_is_numpys(columns):
     factors, vectors = generator.normal(size=(9, columns, 20)), generator.normal(size=(9, columns))
     scatter, weights = factors[0] @ factors[0].T, generator.random(9)
     expected = stats.multivariate_normal.logpdf(vectors, vectors[0], scatter)
-    assert_close(log_density(Gaussian(vectors[0], scatter), vectors), expected, "float64")
+    assert_close(small_algebra.log_density(vectors[0], scatter, vectors), expected, "float64")
     mean = small_algebra.mean_row(vectors, weights)
     assert_close(mean, np.average(vectors, 0, weights), "float64")
     expected = np.atleast_2d(np.cov(vectors.T, aweights=weights, bias=True))

@@ -72,7 +72,7 @@ class CupyEngine(Engine):
 
     name = "cupy"
     shares_host_memory = False
-    walks_at_once = 2048
+    walks_at_once = 8192
     packets = True  # or else every thread works alone
 
     def __init__(self, n_jobs: int) -> None:

@@ -38,7 +38,7 @@ from starfold_gpu.fitting.primitives.lone_walk import first_wanted, move_on, nod
 
 LEAST_VARIANCE = 1e-14  # float32 resolves no less, and squared distances stay finite
 MARGIN = 0.999  # so that rounding never lifts a box's distance above that of a row in it
-SORTED_PER_INSERTION = 8  # keys that a sort takes in the time that a walk lists one
+SORTED_PER_INSERTION = 2  # keys that a sort takes in the time that a walk lists one
 MOST_SORTED = 2**22  # keys at once
 
 

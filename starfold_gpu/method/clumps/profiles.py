@@ -1,14 +1,13 @@
 """The two densities of the local mixture: a clump seen through each row's errors, and the field.
 
-All but `moments` and `log_density` take many at once, along leading axes.
+All but `moments` take many at once, along leading axes.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from starfold_gpu.method.clumps.ellipsoids import LEAST_VARIANCE
-from starfold_gpu.method.clumps.small_algebra import mean_row, mean_square, squared_lengths
+from starfold_gpu.method.clumps.small_algebra import centre_and_scatter, steadied
 
 # A halo's variance over its core's in one column, and its share of the rows: what is assumed, with
 # the weight of `PRIOR_ROWS`, and the most that is allowed.
@@ -40,22 +39,8 @@ def diagonal(matrices: np.ndarray) -> np.ndarray:
     return matrices.diagonal(0, -2, -1)
 
 
-def steadied(scatter: np.ndarray, count: Any) -> np.ndarray:
-    """Few rows show correlations by chance, and would flatten a Gaussian onto themselves."""
-    axes = scatter.shape[-1]
-    doubt = np.maximum((axes / np.maximum(count, axes)) ** 2, 1e-9)[..., None, None]
-    uncorrelated = np.eye(axes) * (doubt * scatter + LEAST_VARIANCE)
-    return (1 - doubt) * (scatter + scatter.mT) / 2 + uncorrelated
-
-
 def moments(points: np.ndarray, weights: np.ndarray) -> Gaussian:
-    centre = mean_row(points, weights)
-    return Gaussian(centre, steadied(mean_square(points - centre, weights), weights.sum()))
-
-
-def log_density(model: Gaussian, points: np.ndarray) -> np.ndarray:
-    squares = squared_lengths(points - model.centre, np.linalg.inv(model.scatter))
-    return -(np.linalg.slogdet(2 * np.pi * model.scatter)[1] + squares) / 2
+    return Gaussian(*centre_and_scatter(points, weights))
 
 
 def deconvolve(parts: Gaussian, found: Residuals) -> Gaussian:
@@ -70,7 +55,9 @@ def deconvolve(parts: Gaussian, found: Residuals) -> Gaussian:
     left = found.pull - (found.precision @ shift)[..., 0]
     observed = found.squared_pull - outer(found.pull, found.pull) + outer(left, left)
     scatter = parts.scatter + parts.scatter @ (observed - found.precision) @ parts.scatter
-    return Gaussian(parts.centre + shift[..., 0], steadied(scatter, count))
+    return Gaussian(
+        parts.centre + shift[..., 0], np.array([steadied(own, count) for own in scatter])
+    )
 
 
 class Profile(NamedTuple):

@@ -17,6 +17,7 @@ from starfold_gpu.method.clumps.measurements import Measurements, check_errors
 from starfold_gpu.method.clumps.members import join_components, measure
 from starfold_gpu.method.clumps.mixture import fit_mixture
 from starfold_gpu.method.clumps.windows import MOST_COLUMNS, DeviceTable
+from starfold_gpu.method.execution.budget import clump_memory
 from starfold_gpu.method.execution.run import Run
 
 FEWEST_COLUMNS = 2  # the copies keep any peak of a single column
@@ -47,7 +48,11 @@ def search_clumps(run: Run, errors: np.ndarray | None = None) -> Clumps:
     overshadowed = find_overshadowed(engine, scaled.points, background, significant)
     significant += [own for own in overshadowed if is_significant(own.score, chance)]
     table = DeviceTable.of(engine, Measurements(scaled, errors))
-    found = join_components(fit_mixture(engine, indexed.trees, table, significant), scaled.points)
+    # As a batch of one, a small table's many launches stay on one thread of a CPU.
+    fit = partial(fit_mixture, engine, indexed.trees, table)
+    needed = clump_memory(*scaled.points.shape)
+    (windows,) = engine.in_batches(lambda batch: list(map(fit, batch)), [significant], needed)
+    found = join_components(windows, scaled.points)
     return list_clumps(found, significant, chance, matrix, scaled, partial(measure, engine, table))
 
 

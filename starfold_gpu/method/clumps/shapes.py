@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from starfold_gpu.method.clumps.profiles import Gaussian, log_density, moments
+from starfold_gpu.method.clumps.profiles import Gaussian, moments
+from starfold_gpu.method.clumps.small_algebra import log_density, share_between
 
 FEWEST_MEMBERS = 5
 NEGLIGIBLE = 0.01  # a row with a lower probability has no say in a shape
@@ -61,12 +62,10 @@ def halves(points: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
     for _ in range(SPLITTING_STEPS):
         if parts.sum(axis=1).min() < FEWEST_MEMBERS:
             return []
-        first, second = pair = [moments(points, part) for part in parts]
-        logs = np.array([log_density(one, points) for one in pair])
-        logs += np.log(parts.sum(axis=1, keepdims=True) / count)
-        either = np.logaddexp(*logs)
-        parts = own * np.exp(logs - either)
-    gain = (own * (either - log_density(whole, points))).sum()
+        before = parts.copy()
+        either = share_between(points, own, parts)
+    first, second = (moments(points, part) for part in before)
+    gain = (own * (either - log_density(*whole, points))).sum()
     better = gain > (axes + 1) * (axes + 2) / 4 * np.log(count)
     # A core in a halo is one profile.
     side_by_side = _separation(first, second)[0] > 1
