@@ -23,6 +23,7 @@ HELD_BYTES = 128 * 2**20  # for each thread, in graphs and copies that wait thei
 BUSY_ROWS = 50_000  # for each thread
 ITEMS_WORTH_A_BARRIER = 16_384  # below this, threads would mostly wait for each other's steps
 BYTES_WORTH_SPLITTING = 2**21  # a smaller job is done before its pieces are handed out
+BYTES_WORTH_SHARING = 2**22  # in a smaller batch, the launches cost as much as their work
 PIECES_PER_THREAD = 4
 CACHE_LINE = 64
 
@@ -118,8 +119,10 @@ class CpuEngine(Engine):
         work: Callable[[Sequence[Job]], Sequence[Outcome]],
         jobs: Sequence[Job],
         bytes_each: int,
+        alike: bool = False,
     ) -> list[Outcome]:
-        batches = [partial(work, jobs[i : i + 1]) for i in range(len(jobs))]
+        size = max(1, alike * min(BYTES_WORTH_SHARING // bytes_each, len(jobs) // self.n_jobs))
+        batches = [partial(work, jobs[i : i + size]) for i in range(0, len(jobs), size)]
         lone = len(jobs) == 1 and self.n_jobs > 1 and bytes_each > BYTES_WORTH_SPLITTING
         one_by_one = lone or bytes_each > WORKING_BYTES  # each launch is split among the threads
         outcomes = [batch() for batch in batches] if one_by_one else self._run_all(batches)

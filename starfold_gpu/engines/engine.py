@@ -144,8 +144,12 @@ class Engine(ABC):
         work: Callable[[Sequence[Job]], Sequence[Outcome]],
         jobs: Sequence[Job],
         bytes_each: int,
+        alike: bool = False,
     ) -> list[Outcome]:
-        """As `in_groups`, for work that may run on several slices at once."""
+        """As `in_groups`, for work that may run on several slices at once.
+
+        Jobs that are `alike` need no padding to go together, so small ones may share launches.
+        """
         return self.in_groups(work, jobs, bytes_each)
 
     def _shortage(self, needed: int) -> str:

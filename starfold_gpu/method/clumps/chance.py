@@ -78,7 +78,7 @@ class CopySearch(Job[BestScore]):
             return list(map(BestScore, best.tolist()))
 
         bytes_each = BYTES_PER_ROW * len(scaled.points) + BYTES_PER_VALUE * scaled.points.size
-        return engine.in_batches(search, jobs, bytes_each)
+        return engine.in_batches(search, jobs, bytes_each, alike=True)
 
 
 def p_value(score: float, chance: np.ndarray) -> float:

@@ -40,7 +40,9 @@ class MatchJob(SingleFitJob[Matches]):
             return [pair.product for pair in compare_on_device(engine, *sides)]
 
         every_cut = range(len(fit.cuts.labels))
-        return Matches(np.array(engine.in_batches(work, every_cut, BYTES_PER_ROW * len(answer))))
+        return Matches(
+            np.array(engine.in_batches(work, every_cut, BYTES_PER_ROW * len(answer), alike=True))
+        )
 
 
 def _smoothed(matches: np.ndarray, methods: int) -> np.ndarray:

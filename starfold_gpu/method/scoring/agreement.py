@@ -98,4 +98,6 @@ def compare(engine: Engine, first: np.ndarray, second: np.ndarray) -> list[Agree
         sides = (engine.upload(side[batch], np.int32) for side in (first, second))
         return compare_on_device(engine, *sides)
 
-    return engine.in_batches(work, range(len(first)), BYTES_PER_ROW * max(first.shape[1], 1))
+    return engine.in_batches(
+        work, range(len(first)), BYTES_PER_ROW * max(first.shape[1], 1), alike=True
+    )

@@ -69,7 +69,7 @@ def score_cuts(
     work = partial(_score_batch, engine, prepared, member_places(engine, prepared), cuts, subsets)
     scores: list[dict[int, Score]] = [{} for _ in labelled]
     for (index, cut), score in zip(
-        wanted, engine.in_batches(work, wanted, bytes_each), strict=True
+        wanted, engine.in_batches(work, wanted, bytes_each, alike=True), strict=True
     ):
         scores[index][cut] = score
     return scores
