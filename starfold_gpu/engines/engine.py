@@ -152,6 +152,10 @@ class Engine(ABC):
         """
         return self.in_groups(work, jobs, bytes_each)
 
+    def one_job[Outcome](self, work: Callable[[], Outcome], needed_bytes: int) -> Outcome:
+        """As `in_batches`, for a lone job: a small one's launches stay on one thread of a CPU."""
+        return self.in_batches(lambda _: [work()], [None], needed_bytes)[0]
+
     def _shortage(self, needed: int) -> str:
         return (
             f"one fit needs about {needed / 2**20:,.1f} MiB more of {self.memory_name}, and "

@@ -48,10 +48,8 @@ def search_clumps(run: Run, errors: np.ndarray | None = None) -> Clumps:
     overshadowed = find_overshadowed(engine, scaled.points, background, significant)
     significant += [own for own in overshadowed if is_significant(own.score, chance)]
     table = DeviceTable.of(engine, Measurements(scaled, errors))
-    # As a batch of one, a small table's many launches stay on one thread of a CPU.
-    fit = partial(fit_mixture, engine, indexed.trees, table)
-    needed = clump_memory(*scaled.points.shape)
-    (windows,) = engine.in_batches(lambda batch: list(map(fit, batch)), [significant], needed)
+    fit = partial(fit_mixture, engine, indexed.trees, table, significant)
+    windows = engine.one_job(fit, clump_memory(*scaled.points.shape))
     found = join_components(windows, scaled.points)
     return list_clumps(found, significant, chance, matrix, scaled, partial(measure, engine, table))
 

@@ -62,9 +62,8 @@ def halves(points: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
     for _ in range(SPLITTING_STEPS):
         if parts.sum(axis=1).min() < FEWEST_MEMBERS:
             return []
-        before = parts.copy()
-        either = share_between(points, own, parts)
-    first, second = (moments(points, part) for part in before)
+        gaussians, either = share_between(points, own, parts)
+    first, second = map(Gaussian._make, gaussians)
     gain = (own * (either - log_density(*whole, points))).sum()
     better = gain > (axes + 1) * (axes + 2) / 4 * np.log(count)
     # A core in a halo is one profile.

@@ -65,14 +65,19 @@ def centre_and_scatter(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndar
 
 
 @host_function
-def share_between(points: np.ndarray, weights: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """One step of EM for two Gaussians, on their weights `parts`. Returns the log density."""
-    logs = np.empty_like(parts)
-    for index, part in enumerate(parts):
-        centre, scatter = centre_and_scatter(points, part)
-        logs[index] = log_density(centre, scatter, points) + np.log(part.sum() / weights.sum())
+def share_between(
+    points: np.ndarray, weights: np.ndarray, parts: np.ndarray
+) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
+    """One step of EM for two Gaussians, which updates their weights `parts`.
+
+    Returns the two, and the log density of their mixture.
+    """
+    logs, gaussians = np.empty_like(parts), [centre_and_scatter(points, part) for part in parts]
+    for index, (centre, scatter) in enumerate(gaussians):
+        share = parts[index].sum() / weights.sum()
+        logs[index] = log_density(centre, scatter, points) + np.log(share)
     either = np.logaddexp(logs[0], logs[1])
     for index in range(2):
         for row in range(len(points)):
             parts[index, row] = weights[row] * np.exp(logs[index, row] - either[row])
-    return either
+    return gaussians, either

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import batched
 from typing import Any, Self
 
@@ -86,7 +87,7 @@ class ConsensusJob(Job[Consensus]):
         def work(group: Sequence[Self]) -> list[Consensus]:
             drawn = [(job, tables.on_device(job.table)) for job in group]  # not from many threads
             if len(drawn) == 1:
-                return engine.in_batches(lambda some: [reduce(*some[0])], drawn, bytes_each)
+                return [engine.one_job(partial(reduce, *drawn[0]), bytes_each)]
             # Much of the work is the host's, so even a GPU takes several at once.
             turns = batched(drawn, max(1, free_host_bytes() // (2 * bytes_each)))
             return [
