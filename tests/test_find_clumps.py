@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 import starfold_gpu as starfold
 from bench.identity import first_difference
 from starfold_gpu.errors import InputError
-from starfold_gpu.method.clumps import chance, search
+from starfold_gpu.method.clumps import chance
 from starfold_gpu.method.execution import budget
 from tests.helpers import ROOT, quick, run_command, shared
 
@@ -97,7 +97,7 @@ def test_a_smooth_field_has_none(tmp_path):
 
 
 def test_too_many_columns_are_refused_alone_and_skipped_in_a_run(tmp_path):
-    wide = np.random.default_rng(0).normal(size=(60, search.MOST_COLUMNS + 1))
+    wide = np.random.default_rng(0).normal(size=(60, budget.CLUMP_COLUMNS + 1))
     with pytest.raises(InputError, match="the table has 13"):
         starfold.find_clumps(wide, checkpoint=tmp_path)
     assert starfold.find_clumps(wide[:, :3], checkpoint=tmp_path).skipped is None
@@ -105,7 +105,6 @@ def test_too_many_columns_are_refused_alone_and_skipped_in_a_run(tmp_path):
     page = starfold.write_report(skipped, tmp_path / "page.html").read_text()
     for text in (starfold.summary(skipped), skipped._repr_html_(), page):
         assert skipped.clumps.skipped in " ".join(text.split())
-    assert budget.CLUMP_COLUMNS == search.MOST_COLUMNS
 
 
 def test_a_table_beyond_the_memory_is_refused_before_the_search(monkeypatch):

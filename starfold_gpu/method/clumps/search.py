@@ -16,8 +16,8 @@ from starfold_gpu.method.clumps.chance import chance_scores, is_significant, pre
 from starfold_gpu.method.clumps.measurements import Measurements, check_errors
 from starfold_gpu.method.clumps.members import join_components, measure
 from starfold_gpu.method.clumps.mixture import fit_mixture
-from starfold_gpu.method.clumps.windows import MOST_COLUMNS, DeviceTable
-from starfold_gpu.method.execution.budget import clump_memory
+from starfold_gpu.method.clumps.windows import DeviceTable
+from starfold_gpu.method.execution.budget import CLUMP_COLUMNS, clump_memory
 from starfold_gpu.method.execution.run import Run
 
 FEWEST_COLUMNS = 2  # the copies keep any peak of a single column
@@ -58,7 +58,7 @@ def _reason_to_skip(matrix: np.ndarray) -> str | None:
     rows, columns = len(matrix), len(varying_columns(matrix))
     if rows < FEWEST_ROWS:
         return f"it needs at least {FEWEST_ROWS} rows, and the table has {rows}"
-    if not FEWEST_COLUMNS <= columns <= MOST_COLUMNS:
-        wanted = f"{FEWEST_COLUMNS} to {MOST_COLUMNS} columns that vary"
+    if not FEWEST_COLUMNS <= columns <= CLUMP_COLUMNS:
+        wanted = f"{FEWEST_COLUMNS} to {CLUMP_COLUMNS} columns that vary"
         return f"it needs {wanted}, and the table has {columns}"
     return None

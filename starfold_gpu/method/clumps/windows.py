@@ -33,11 +33,11 @@ from starfold_gpu.fitting.primitives.algebra import split
 from starfold_gpu.fitting.primitives.arithmetic import exp, gather
 from starfold_gpu.method.clumps.measurements import Measurements
 from starfold_gpu.method.clumps.profiles import Gaussian, Residuals
+from starfold_gpu.method.execution.budget import CLUMP_COLUMNS
 
-MOST_COLUMNS = 12  # in more, a k-d tree prunes nothing
 STRIP, CHUNK = 16, 512  # slots
-_MOST_PAIRS = MOST_COLUMNS**2
-_MOST_TERMS = 2 + MOST_COLUMNS * (MOST_COLUMNS + 2)
+_MOST_PAIRS = CLUMP_COLUMNS**2
+_MOST_TERMS = 2 + CLUMP_COLUMNS * (CLUMP_COLUMNS + 2)
 _TURN = 2 * np.pi
 
 
@@ -108,7 +108,7 @@ def _find_precision(precision: Array, scatter: Array, slots: Slots, slot: int) -
 def _find_pulls(pulls: Array, precision: Array, centre: Array, points: Array, lane: int) -> Lanes:
     """pulls = precision (point - centre). Returns the squared Mahalanobis distance."""
     axes, square = centre.shape[0], each_lane(0.0)
-    offsets = scratch(MOST_COLUMNS, square)
+    offsets = scratch(CLUMP_COLUMNS, square)
     for axis in range(axes):
         offsets[axis] = load(points[axis], lane) - centre[axis]
     for axis in range(axes):
@@ -134,7 +134,7 @@ def evaluate_gaussians(
     """densities = count * exp(log_factor) * N(point | centre, scatter + the row's errors)."""
     chunk, lane, peak = item // STRIP, item & (STRIP - 1), each_lane(0.0)
     window, start = chunks.windows[chunk], chunks.spans[chunk, 0]
-    precision, pulls = scratch(_MOST_PAIRS, peak), scratch(MOST_COLUMNS, peak)
+    precision, pulls = scratch(_MOST_PAIRS, peak), scratch(CLUMP_COLUMNS, peak)
     for strip in range(start, chunks.spans[chunk, 1]):
         slot, points = strip * STRIP + lane, slots.points[strip]
         if strip == start or slots.terms > 0:
@@ -157,7 +157,7 @@ def sum_residuals(
     """Each lane's sums of w, w^2, w pull, and by pairs of axes w pull pull^T and w precision."""
     chunk, lane, zero = item // STRIP, item & (STRIP - 1), each_lane(0.0)
     window, start, axes = chunks.windows[chunk], chunks.spans[chunk, 0], slots.points.shape[1]
-    precision, pulls = scratch(_MOST_PAIRS, zero), scratch(MOST_COLUMNS, zero)
+    precision, pulls = scratch(_MOST_PAIRS, zero), scratch(CLUMP_COLUMNS, zero)
     totals = scratch(_MOST_TERMS, zero)
     for term in range(sums.shape[2]):
         totals[term] = zero

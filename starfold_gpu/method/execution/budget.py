@@ -23,8 +23,8 @@ COPY_SETTINGS, COPY_EPOCHS = 3, 100
 # further epochs change neither a group's recurrence nor the gap.
 CHECKING_EPOCHS = 200
 FINALISTS = 4  # layouts that try to reproduce the groups on every subset, after all did on one
-# The search for clumps, with all its copies: seconds per value, and the most columns that it takes.
-CLUMP_SECONDS, CLUMP_COLUMNS = 1.3e-4, 12
+CLUMP_SECONDS = 1.3e-4  # for each value, of the search for clumps with all its copies
+CLUMP_COLUMNS = 12  # the most that it takes: in more, a k-d tree prunes nothing
 
 
 @dataclass(frozen=True)
