@@ -1,13 +1,15 @@
 """What each contender of `python -m bench` does, in a process of its own."""
 
+from functools import partial
 from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+from numba.core import event
 
 import starfold_gpu as starfold
 from bench.measure import measure, warm_up
-from bench.peers import peer_fit, standardised
+from bench.peers import PeerFit, peer_fit, standardised
 from bench.tables import Table, recovery
 from starfold_gpu.fitting import fits
 
@@ -89,14 +91,20 @@ def judge_our_fits(table: Table, cases: list[Case], engine: str) -> dict:
     return _quality(table, cases, found)
 
 
+def _warm_peer_fit(table: Table, case: Case, stack: str) -> PeerFit:
+    """Some settings and sizes compile code that no warm-up reached. Such a fit is made again."""
+    fit = partial(peer_fit, table.cut(case.rows, case.seed).x, case.params, case.seed, stack)
+    with event.install_recorder("numba:compile") as compilations:
+        found = fit()
+    return fit() if compilations.buffer else found
+
+
 def time_peer(table: Table, cases: list[Case], stack: str, repeats: int) -> dict:
     for components in (2, 3):
         peer_fit(table.cut(300).x, starfold.Params(n_components=components), 0, stack)
 
     def fit_all():
-        return [
-            peer_fit(table.cut(rows, seed).x, params, seed, stack) for params, rows, seed in cases
-        ]
+        return [_warm_peer_fit(table, case, stack) for case in cases]
 
     runs = [measure(fit_all) for _ in range(repeats)]
     seconds = [

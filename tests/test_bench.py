@@ -2,11 +2,12 @@
 
 import json
 
+import numba
 import numpy as np
 import pytest
 
 import starfold_gpu as starfold
-from bench import gpu, interfaces, peers, spanning_tree, whole_runs
+from bench import contenders, gpu, interfaces, peers, spanning_tree, whole_runs
 from bench.contenders import even_sample
 from bench.interface_calls import Shape, Subject
 from bench.record import markdown_table
@@ -66,6 +67,20 @@ def test_the_peers_sample_has_the_mean_cost_of_the_whole_run():
     cases = even_sample([(starfold.Params(int(own)), 1000) for own in neighbours], 8)
     sampled = np.mean([case.params.n_neighbors for case in cases])
     assert sampled == pytest.approx(neighbours.mean(), rel=0.02)
+
+
+def test_a_peer_is_not_charged_for_compiling(monkeypatch):
+    compiled_late = numba.njit(lambda seed: seed)
+
+    def peer_fit(x, params, seed, stack):
+        seconds = 1 if compiled_late.signatures else 60
+        if seed:  # the warm-up's is 0
+            compiled_late(seed)
+        return peers.PeerFit(np.zeros(len(x), int), x, seconds, seconds)
+
+    monkeypatch.setattr(contenders, "peer_fit", peer_fit)
+    cases = [contenders.Case(starfold.Params(), 50, seed) for seed in (1, 2)]
+    assert contenders.time_peer(survey(60, 3), cases, "fastest", 1)["each_fit"] == [1, 1]
 
 
 def test_a_peer_that_is_not_installed_is_named(monkeypatch):
