@@ -119,6 +119,15 @@ def test_the_width_of_the_registers_changes_no_bit(lanes, ordered, monkeypatch):
     assert np.array_equal(starfold.fit(x, starfold.Params(), engine="cpu").embedding, expected)
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+def test_prefetching_changes_no_bit(ordered, monkeypatch):
+    x, _ = blobs()
+    monkeypatch.setattr(schedule, "ORDERED_FROM_ROWS", 0 if ordered else len(x) + 1)
+    expected = starfold.fit(x, starfold.Params(), engine="cpu").embedding
+    monkeypatch.setattr(layout, "CACHED_VALUES", 0)
+    assert np.array_equal(starfold.fit(x, starfold.Params(), engine="cpu").embedding, expected)
+
+
 @pytest.mark.parametrize("n_neighbors", [2, 9, 70, 150])
 def test_each_edge_gets_its_share_of_the_samples(engine, n_neighbors):
     rows, positions = 203, count_positions(203)

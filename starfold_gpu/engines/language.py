@@ -8,7 +8,8 @@ of a warp are the lanes of one packet, and each repeats its scalar steps.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -122,6 +123,12 @@ class Kernel:
     as_written: bool = False
     packets: bool = False
     fixed_axes: tuple[str, ...] = ()
+    prefetches: bool = True
+
+    @cached_property
+    def without_prefetching(self) -> "Kernel":
+        """For data that stays in cache. Even a branch round the hints slows a tight loop."""
+        return replace(self, prefetches=False)
 
     @property
     def name(self) -> str:

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 
 from starfold_gpu.engines import binding, numba_lanes, numba_memory
 from starfold_gpu.engines.host_code import cached_njit
-from starfold_gpu.engines.language import DIMS, LANES, Builtin, DeviceFunction, Kernel
+from starfold_gpu.engines.language import DIMS, LANES, Builtin, DeviceFunction, Kernel, prefetch
 from starfold_gpu.engines.numba_memory import is_raised
 from starfold_gpu.progress import announce_compiling
 
@@ -102,18 +102,26 @@ def _unique_name(function: Callable[..., Any], lanes: int, dims: int, *context: 
     return f"{function.__name__}_{lanes}_{dims}_{digest}"
 
 
+@intrinsic
+def _ignore_hint(_: Any, array: Any, index: Any) -> Any:
+    return types.none(array, index), lambda *_: None
+
+
 @functools.cache
-def _inlined(function: Callable[..., Any], lanes: int, dims: int) -> Any:
+def _inlined(function: Callable[..., Any], lanes: int, dims: int, prefetches: bool) -> Any:
     def translate(value: Any) -> Any:
+        if value is prefetch and not prefetches:
+            return _ignore_hint
         if isinstance(value, Builtin):
             return dims if value == DIMS else _builtins(lanes)[value.name]
         if isinstance(value, DeviceFunction):
-            specialised = DIMS in binding.dependencies(value.function)
-            return _inlined(value.function, lanes, dims if specialised else 0)
+            used = list(binding.dependencies(value.function))  # else one version serves all
+            own_dims = dims if DIMS in used else 0
+            return _inlined(value.function, lanes, own_dims, prefetches or prefetch not in used)
         return numba_lanes.CASTS.get(value, value)
 
     copy = binding.rebind(function, translate)
-    copy.__qualname__ = _unique_name(function, lanes, dims)
+    copy.__qualname__ = _unique_name(function, lanes, dims, prefetches)
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return numba.njit(copy, forceinline=True, error_model="numpy", **options)
 
@@ -153,11 +161,11 @@ def compile_kernel(kernel: Kernel, dims: int) -> Callable[..., None]:
         "is_raised": is_raised,
         "LANES": lanes,
         "_STEPPED": kernel.stepped,
-        "_body": _inlined(kernel.function, lanes, dims),
+        "_body": _inlined(kernel.function, lanes, dims, kernel.prefetches),
         "_unpack": _unpacker(kernel),
     }
     run = FunctionType(_run.__code__, scope)
-    context = binding.parameters(kernel), kernel.as_written
+    context = binding.parameters(kernel), kernel.as_written, kernel.prefetches
     run.__qualname__ = _unique_name(kernel.function, lanes, dims, *context)
     order = _order_kept() if kernel.as_written else nullcontext()
     compiled = cached_njit(run, nogil=True, no_cfunc_wrapper=True)

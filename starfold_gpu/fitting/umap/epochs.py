@@ -45,7 +45,6 @@ from starfold_gpu.fitting.umap.schedule import Schedule
 
 FORCES = 1 + NEGATIVES  # in an update
 MAX_WEIGHT = np.float32(2)
-CACHED_VALUES = 2**19  # a larger layout is prefetched, as it no longer stays in a CPU's cache
 
 
 class State(NamedTuple):
@@ -191,8 +190,8 @@ def run_epoch(
     for update in range(UPDATES):
         slot = anchor + schedule.shifts[fit, step, update]
         slot = slot if slot < schedule.slots else slot - schedule.slots
-        if schedule.rows * DIMS > CACHED_VALUES:  # all at once, these would stall the arithmetic
-            _prefetch_update(by_position, pool, neighbours, first, update, slot)
+        # All at once, these would stall the arithmetic.
+        _prefetch_update(by_position, pool, neighbours, first, update, slot)
         gather_rows(neighbour, by_position, neighbours[strip, update], place)
         _squared_distances(squared, own, neighbour, pool, slot)
         find_strengths(strengths, squared, gains, curve)

@@ -51,6 +51,7 @@ START_EDGE = np.float32(10)
 # then begin, and stay, apart. A wider one would lose the digits of the repulsions' dot products.
 WIDEST_START = np.float32(5)
 JITTER = 2e-3
+CACHED_VALUES = 2**19  # a larger layout is prefetched, as it no longer stays in a CPU's cache
 
 
 def count_epochs(rows: int) -> int:
@@ -160,7 +161,8 @@ def lay_out(
         initialise_layout, grid, starts, memberships.source, widths, sampled.seeds, shuffle, state
     )
     engine.launch(fill_pool, grid, schedule, state, dims=dims)
-    engine.launch(run_epoch, grid, sampled, schedule, state, steps=plan.epochs, dims=dims)
+    epoch = run_epoch if rows * dims > CACHED_VALUES else run_epoch.without_prefetching
+    engine.launch(epoch, grid, sampled, schedule, state, steps=plan.epochs, dims=dims)
     layouts = engine.empty((count, rows, dims), np.float32)
     ending = shuffle, state, plan.epochs & 1, sampled.seeds, schedule.blurs, layouts
     engine.launch(unshuffle_layout, (count, rows), graphs, memberships, *ending)

@@ -52,7 +52,6 @@ class Schedule(NamedTuple):
     blurs: Annotated[F32, "fit component"]
     shifts: Annotated[I32, "fit epoch update"]
     slot_of: Annotated[I32, "full_strip"]  # used only with a window
-    rows: int
     slots: int  # in the pool of negative samples
     window: int
 
@@ -101,7 +100,6 @@ def make_schedule(
         blurs=engine.upload(plan.blur * (coasts & own_axes), np.float32),
         shifts=engine.empty((len(settings), plan.epochs, UPDATES), np.int32),
         slot_of=engine.upload(random_order(max(rows // STRIP, 1)), np.int32),
-        rows=rows,
         slots=rows // STRIP if plan.window else rows,
         window=plan.window,
     )
