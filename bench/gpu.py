@@ -121,7 +121,7 @@ def run(log: Log, tiny: bool) -> None:
     )
 
     def add_both(name: str, work: Callable[[], object], needs_seconds: float = 0) -> None:
-        """No device has yet shown that packets are right, or the quicker mapping."""
+        """No device has yet timed packets against one lane to a thread."""
         log.add(name, work, needs_seconds)
         log.add(f"{name}, one lane to a thread", partial(_with_lanes_alone, work), needs_seconds)
 
