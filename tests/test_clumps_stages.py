@@ -6,9 +6,16 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from starfold_gpu.fitting.primitives.kdtree import build_trees
+from starfold_gpu.fitting.primitives.wide_tree import widen
 from starfold_gpu.method.clumps import ellipsoids as ellipsoid_lists
 from starfold_gpu.method.clumps import growth, small_algebra
-from starfold_gpu.method.clumps.background import Background, Scaled, index_tables, scale_table
+from starfold_gpu.method.clumps.background import (
+    Background,
+    Scaled,
+    Spacings,
+    index_tables,
+    scale_table,
+)
 from starfold_gpu.method.clumps.candidates import Candidate, without_repeats, without_rims
 from starfold_gpu.method.clumps.ellipsoids import (
     Ellipsoids,
@@ -25,8 +32,8 @@ from starfold_gpu.method.clumps.score import (
     LEAST_SCORE,
     Lists,
     Scores,
-    blank_cores,
     core_sizes,
+    find_cores,
     measure_cores,
     score_cores,
 )
@@ -51,7 +58,7 @@ def test_nearest_rows_are_scipys(engine, axes, most, sorted_per_insertion, monke
     tables, shapes = random.integers(2, size=19), covariances(random, 19, axes)
     centres = random.normal(size=(19, axes)).astype("f4")
     ellipsoids = Ellipsoids(*map(engine.upload, (tables, centres, shapes), ("i4", "f4", "f8")))
-    trees = build_trees(engine, engine.upload(points, "f4"))
+    trees = widen(engine, build_trees(engine, engine.upload(points, "f4")))
     keys = nearest_rows(engine, trees, ellipsoids, find_metrics(engine, ellipsoids), most)
     for own, table, centre, shape in zip(
         engine.download(keys), tables, centres, shapes, strict=True
@@ -59,6 +66,40 @@ def test_nearest_rows_are_scipys(engine, axes, most, sorted_per_insertion, monke
         squares = cdist([centre], points[table], "mahalanobis", VI=np.linalg.inv(shape))[0] ** 2
         assert set(rows_of(own)) == set(np.argsort(squares)[:most])
         np.testing.assert_allclose(distances_of(own), np.sort(squares)[:most], rtol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [9, 17, 250, 257, 2100, 4100])
+def test_a_walk_of_any_depth_lists_what_a_sort_does_for_needles_too(cpu, rows, monkeypatch):
+    """The bounds on boxes must hold after rounding, where a covariance is nearly singular."""
+    random, axes = np.random.default_rng(rows), 2 + rows % 11
+    scales = 10.0 ** random.uniform(-3, 3, axes)
+    points = (random.standard_t(2, (1, rows, axes)) * scales).astype("f4")
+    needles = random.normal(size=(60, axes)) * scales
+    thickness = 10.0 ** random.uniform(-8, 1, (60, 1, 1)) * np.diag(scales**2)
+    shapes = needles[:, None] * needles[:, :, None] + thickness
+    ellipsoids = Ellipsoids(np.zeros(60, "i4"), points[0, random.integers(rows, size=60)], shapes)
+    search = widen(cpu, build_trees(cpu, points)), ellipsoids, find_metrics(cpu, ellipsoids), 5
+    found = []
+    for sorted_per_insertion in (0, 9999):
+        monkeypatch.setattr(ellipsoid_lists, "SORTED_PER_INSERTION", sorted_per_insertion)
+        found.append(nearest_rows(cpu, *search))
+    assert np.array_equal(*found)
+
+
+@pytest.mark.parametrize("fitted", [8, 90, 1500])
+def test_a_cores_field_by_spacing_is_its_formula_however_long_the_list(engine, fitted):
+    random, listed = np.random.default_rng(fitted), 8 * fitted + 24
+    rows, sizes = random.permutation(listed), core_sizes(fitted, listed)
+    keys = np.arange(1, listed + 1, dtype="f4").view("i4").astype("i8") << 32 | rows
+    by_rank = random.uniform(0.2, 0.6, (2, listed)) + np.outer([1, 0], np.linspace(0, 2, listed))
+    spacings = Spacings(*(engine.upload([own[np.argsort(rows)]], "f4") for own in by_rank))
+    lists = engine.upload([0], "i4"), engine.upload([keys], "i8")
+    found = engine.download(find_cores(engine, spacings, 5, *lists, sizes).by_spacing)[0]
+    widths, flatness = by_rank
+    for size, field in zip(sizes, found, strict=True):
+        shell = slice(size, 3 * size + 40)
+        closer = widths[shell].mean() - widths[:size].mean()
+        assert field == pytest.approx(size * np.exp(-closer / flatness[shell].mean()), rel=1e-4)
 
 
 @pytest.mark.parametrize("dimension", [1, 2, 3])
@@ -78,11 +119,10 @@ def score_of(cpu, squares, copied, widths, fitted):
         np.float32(own).view("i4").astype("i8") << 32 | np.arange(len(own))
         for own in (squares, copied)
     ]
-    spacings = np.float32([widths]), np.full((1, len(squares)), 0.5, "f4")
+    spacings = Spacings(np.float32([widths]), np.full((1, len(squares)), 0.5, "f4"))
     scores = Scores(np.zeros(1), np.zeros(1, "i4"))
-    cores = blank_cores(cpu, 1, core_sizes(fitted, len(squares)))
-    lists = Lists(keys[0][None], keys[1][None])
-    cpu.launch(measure_cores, (1, 1), lists.rows, np.zeros(1, "i4"), spacings, 2, cores)
+    lists, sizes = Lists(keys[0][None], keys[1][None]), core_sizes(fitted, len(squares))
+    cores = find_cores(cpu, spacings, 2, np.zeros(1, "i4"), lists.rows, sizes)
     cores.may_score[:] = 1
     cpu.launch(score_cores, (1, 1), lists, cores, 2, scores)
     return scores.score[0], scores.size[0]

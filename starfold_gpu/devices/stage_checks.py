@@ -28,6 +28,7 @@ from starfold_gpu.fitting.primitives.scaling import (
     scale,
     subsets_of,
 )
+from starfold_gpu.fitting.primitives.wide_tree import widen
 from starfold_gpu.fitting.umap.fuzzy import Memberships, smooth_knn_dist
 from starfold_gpu.fitting.umap.layout import lay_out
 from starfold_gpu.fitting.umap.schedule import Plan
@@ -217,7 +218,8 @@ def clumps(engine: Engine) -> list[Any]:
 
 def nearest_in_ellipsoids(engine: Engine) -> list[Any]:
     """A short list comes from a walk, and a long one from a sort."""
-    trees = build_trees(engine, engine.upload(_table(701, groups=3)[0][None, :, :3], "f4"))
+    points = engine.upload(_table(701, groups=3)[0][None, :, :3], "f4")
+    trees = widen(engine, build_trees(engine, points))
     fields = np.zeros(ROWS), X[:, :3], np.eye(3) + outer(X[:, 3:6], X[:, 3:6])
     ellipsoids = Ellipsoids(*map(engine.upload, fields, ("i4", "f4", "f8")))
     metrics = find_metrics(engine, ellipsoids)
@@ -229,7 +231,7 @@ def mixture(engine: Engine) -> list[Any]:
     table = DeviceTable.of(
         engine, Measurements(scale_table(engine, points, 0), np.abs(X[:, 3:6]) / 99)
     )
-    trees = build_trees(engine, engine.upload(table.on_host[None], "f4"))
+    trees = widen(engine, build_trees(engine, engine.upload(table.on_host[None], "f4")))
     found = fit_mixture(engine, trees, table, [Candidate(9, np.arange(25), np.arange(60))])
     return [own.probability for own in found]
 

@@ -1,11 +1,12 @@
 """From a spanning tree to HDBSCAN's groups. These steps are sequential, and run on the host."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from starfold_gpu.engines.host_code import host_function
-from starfold_gpu.fitting.hdbscan.boruvka import SpanningTree
+from starfold_gpu.fitting.hdbscan.boruvka import NOT_AN_EDGE, SpanningTree
 
 NOISE = -1
 SMALLEST_DISTANCE = 1e-30  # keeps the density of repeated points finite
@@ -66,7 +67,8 @@ def _condense(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Walk down the branches, starting two clusters wherever both sides are large enough.
 
-    Returns the fields of `CondensedTree`.
+    Returns each cluster's parent, stability and highest density, and by branch the last cluster
+    that holds it. Cluster 0 is the root, and parents precede children.
     """
     parents, owners = np.zeros(branches, np.int64), np.zeros(branches, np.int64)
     births, stabilities, peaks = np.zeros(branches), np.zeros(branches), np.zeros(branches)
@@ -103,6 +105,24 @@ def _select(parents: np.ndarray, stabilities: np.ndarray, leaves_only: bool) -> 
 
 
 @host_function
+def _select_each(
+    steps: np.ndarray,
+    densities: np.ndarray,
+    least_size: int,
+    min_sizes: np.ndarray,
+    leaves_only: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    """Fill in `labels` (size, method, branch)."""
+    for index, size in enumerate(min_sizes):
+        tree = _condense(steps, densities, least_size, size, labels.shape[2])
+        for method, leaves in enumerate(leaves_only):
+            selected = _select(tree[0], tree[1], leaves)
+            for branch, owner in enumerate(tree[3]):
+                labels[index, method, branch] = selected[owner] - 1
+
+
+@host_function
 def flood(lows: np.ndarray, highs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each noise row joins the cluster that the rising edges connect it to first."""
     ancestors = np.arange(len(labels), dtype=np.int32)
@@ -114,29 +134,33 @@ def flood(lows: np.ndarray, highs: np.ndarray, labels: np.ndarray) -> np.ndarray
                 ancestors[low] = high
             elif labels[high] == NOISE:
                 ancestors[high] = low
-    return labels[np.array([find_root(ancestors, row) for row in range(len(labels))])]
+    return np.array([labels[find_root(ancestors, row)] for row in range(len(labels))])
+
+
+@host_function
+def _edge_keys(ends: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    edges = np.flatnonzero(ends != NOT_AN_EDGE)
+    return weights.view(np.int32)[edges].astype(np.int64) << 32 | edges
+
+
+@host_function
+def _edges_in_order(
+    ends: np.ndarray, weights: np.ndarray, keys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From ascending keys of (weight, edge). Edges of equal weight go by their ends."""
+    ordered, lengths, first = np.empty_like(keys), np.empty(len(keys)), 0
+    for place, key in enumerate(keys):
+        ordered[place], lengths[place] = ends[key & 0xFFFFFFFF], weights[key & 0xFFFFFFFF]
+        if place + 1 == len(keys) or keys[place + 1] >> 32 != key >> 32:
+            if place > first:
+                ordered[first : place + 1].sort()
+            first = place + 1
+    return ordered >> 32, ordered & 0xFFFFFFFF, lengths
 
 
 def sorted_edges(tree: SpanningTree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Lower rows, higher rows and float64 weights, in the order that made the tree unique."""
-    by_ends = np.argsort(tree.ends)[1:]
-    keys = tree.weights[by_ends].view(np.int32).astype(np.int64) << 32 | np.arange(len(by_ends))
-    order = by_ends[np.sort(keys) & 0xFFFFFFFF]
-    ends = tree.ends[order]
-    return ends >> 32, ends & 0xFFFFFFFF, tree.weights[order].astype(np.float64)
-
-
-class CondensedTree(NamedTuple):
-    """The clusters of at least some size. Cluster 0 is the root, and parents precede children."""
-
-    parents: np.ndarray
-    stabilities: np.ndarray
-    peaks: np.ndarray  # the highest density in each cluster
-    owners: np.ndarray  # by branch: the last cluster that holds it
-
-    def labels(self, method: str) -> np.ndarray:
-        """By branch, its selected cluster less one, so that noise is -1. They leave gaps."""
-        return _select(self.parents, self.stabilities, method == "leaf")[self.owners] - 1
+    return _edges_in_order(*tree, np.sort(_edge_keys(*tree)))
 
 
 class Branches(NamedTuple):
@@ -149,18 +173,27 @@ class Branches(NamedTuple):
     least_size: int
     forks: np.ndarray  # the edges at which branches start, rising
 
-    def condense(self, min_size: int) -> CondensedTree:
-        size, count = min(min_size, len(self.homes) + 1), 2 * len(self.forks) + 1
-        return CondensedTree(*_condense(self.steps, self.densities, self.least_size, size, count))
+    @property
+    def total(self) -> int:
+        return 2 * len(self.forks) + 1
+
+    def cuts(self, min_sizes: Sequence[int], methods: Sequence[str]) -> np.ndarray:
+        """For each size and method, by branch: its selected cluster less one, so noise is -1."""
+        labels = np.empty((len(min_sizes), len(methods), self.total), np.int64)
+        sizes = np.array([min(size, len(self.homes) + 1) for size in min_sizes])
+        leaves_only = np.array([method == "leaf" for method in methods])
+        _select_each(self.steps, self.densities, self.least_size, sizes, leaves_only, labels)
+        return labels.reshape(-1, self.total)
 
     def labels(self, method: str) -> np.ndarray:
-        """By row, at the least size."""
-        return self.condense(self.least_size).labels(method)[self.homes]
+        """By row, at the least size. They leave gaps."""
+        return self.cuts([self.least_size], [method])[0][self.homes]
 
     def strengths(self, labels: np.ndarray) -> np.ndarray:
         """A row's density as a share of its cluster's peak, and 0 for noise."""
-        peaks = np.append(self.condense(self.least_size).peaks[1:], np.inf)
-        return np.minimum(self.exits / peaks[labels], 1).astype(np.float32)
+        size = self.least_size
+        peaks = _condense(self.steps, self.densities, size, size, self.total)[2]
+        return np.minimum(self.exits / np.append(peaks[1:], np.inf)[labels], 1).astype(np.float32)
 
 
 class Dendrogram(NamedTuple):
@@ -193,9 +226,15 @@ class Dendrogram(NamedTuple):
         return Branches(steps, densities, homes, exits, size, forks)
 
 
-def by_size(labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """The same partition with int32 labels from 0, the largest group first."""
-    sizes = np.bincount(labels - NOISE, weights)[1:]
-    names = np.full(len(sizes) + 1, NOISE, np.int32)  # the spare last one is what NOISE indexes
-    names[np.argsort(-sizes, kind="stable")] = np.arange(len(sizes))
-    return names[labels]
+@host_function
+def names_by_size(sizes: np.ndarray) -> np.ndarray:
+    """Each group's int32 label, from 0 for the largest. Noise indexes a spare last one."""
+    names = np.full(len(sizes) + 1, NOISE, np.int32)
+    for name, group in enumerate(np.argsort(-sizes, kind="mergesort")):
+        names[group] = name
+    return names
+
+
+def by_size(labels: np.ndarray) -> np.ndarray:
+    """The same partition, with those labels."""
+    return names_by_size(np.bincount(labels - NOISE)[1:])[labels]

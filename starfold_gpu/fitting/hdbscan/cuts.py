@@ -12,8 +12,9 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
+from starfold_gpu.engines.host_code import host_function
 from starfold_gpu.engines.language import I32, kernel
-from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE, Dendrogram, by_size, flood
+from starfold_gpu.fitting.hdbscan.condensed_tree import NOISE, Dendrogram, flood, names_by_size
 from starfold_gpu.fitting.params import Params
 
 
@@ -56,19 +57,38 @@ class Cuts(NamedTuple):
         return int(labels.max()) + 1, int(self.sizes[labels == NOISE].sum()) / len(self.cells)
 
 
+@host_function
+def _label_cells(
+    by_branch: np.ndarray, lows: np.ndarray, highs: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """Flood each cut along those edges between branches. The cells are the branches with rows.
+
+    It is one call for all cuts: many short ones would make a pool's threads queue for the GIL.
+    """
+    used = np.flatnonzero(sizes)
+    labels = np.empty((len(by_branch), len(used)), np.int32)
+    for cut in range(len(by_branch)):
+        flooded = flood(lows, highs, by_branch[cut])
+        totals = np.zeros(flooded.max() + 1, np.int64)
+        for branch in used:
+            if flooded[branch] != NOISE:
+                totals[flooded[branch]] += sizes[branch]
+        names = names_by_size(totals)
+        for cell, branch in enumerate(used):
+            labels[cut, cell] = names[flooded[branch]]
+    return labels
+
+
 def cut_tree(tree: Dendrogram, grid: CutGrid, twins: np.ndarray) -> Cuts:
     """Each row takes the labels of its twin."""
     branches = tree.branches(grid.sizes[0])
-    condensed, homes = map(branches.condense, grid.sizes), branches.homes
-    by_branch = [own.labels(method) for own in condensed for method in grid.methods]
+    homes, forks = branches.homes, (tree.lows[:0], tree.highs[:0])
     if grid.flooded:
         homes = flood(tree.lows, tree.highs, branches.labels("leaf")) - NOISE
         forks = homes[tree.lows[branches.forks]], homes[tree.highs[branches.forks]]
-        by_branch = [flood(*forks, labels) for labels in by_branch]
-    sizes = np.bincount(homes := homes[twins], minlength=len(by_branch[0]))
-    used, cells = sizes > 0, np.cumsum(sizes > 0, dtype=np.int32) - 1
-    labels = [by_size(own[used], sizes[used]) for own in by_branch]
-    return Cuts(cells[homes], sizes[used], np.array(labels))
+    sizes = np.bincount(homes := homes[twins], minlength=branches.total)
+    labels = _label_cells(branches.cuts(grid.sizes, grid.methods), *forks, sizes)
+    return Cuts((np.cumsum(sizes > 0, dtype=np.int32) - 1)[homes], sizes[sizes > 0], labels)
 
 
 @kernel()

@@ -7,13 +7,7 @@ left. The first two never branch on a distance, for which a CPU would wait and o
 A pair is stored as the leaf's first place plus the query's lane.
 """
 
-from typing import Annotated, NamedTuple
-
-import numpy as np
-
-from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import (
-    F32,
     IN_WARP,
     LANES,
     Array,
@@ -28,15 +22,13 @@ from starfold_gpu.engines.language import (
     i32,
     i64,
     in_lane,
-    kernel,
     lane_numbers,
     load,
     local,
     sync_lanes,
     unrolled,
 )
-from starfold_gpu.fitting.primitives.algebra import split
-from starfold_gpu.fitting.primitives.arithmetic import INFINITY, make_key
+from starfold_gpu.fitting.primitives.arithmetic import make_key
 from starfold_gpu.fitting.primitives.kdtree import (
     LEAF,
     LEAF_BITS,
@@ -44,47 +36,16 @@ from starfold_gpu.fitting.primitives.kdtree import (
     add_gap,
     coordinate_at,
 )
-from starfold_gpu.fitting.primitives.shortlist import (
-    insert_key,
-)
+from starfold_gpu.fitting.primitives.shortlist import insert_key
+from starfold_gpu.fitting.primitives.wide_tree import BLOCK, Boxes
 
-BLOCK_HEIGHT = LEAF_BITS  # so that a block has a leaf for each lane
-BLOCK = 1 << BLOCK_HEIGHT
 MOST_PAIRS = BLOCK * LEAF
 PAIRS_AT_ONCE = 4  # so that their sums overlap in time
 AXES_AT_ONCE = 16  # in one pass of the sieve
 
 
-class LeafBoxes(NamedTuple):
-    lower: Annotated[F32, f"entry block leading_axis block_leaf={BLOCK}"]
-    upper: Annotated[F32, f"entry block leading_axis block_leaf={BLOCK}"]
-
-
-@kernel()
-def transpose_boxes(entry: int, leaf: int, trees: Trees, boxes: LeafBoxes) -> None:
-    """Store the leaves' boxes by block and axis. Empty ones fill up a tree of less than a block."""
-    block, member = split(leaf, BLOCK)
-    for axis in range(boxes.lower.shape[2]):
-        lower, upper = INFINITY, -INFINITY
-        if leaf < trees.leaves:
-            lower = trees.lower[entry, trees.leaves + leaf, axis]
-            upper = trees.upper[entry, trees.leaves + leaf, axis]
-        boxes.lower[entry, block, axis, member] = lower
-        boxes.upper[entry, block, axis, member] = upper
-
-
-def leaf_boxes(engine: Engine, trees: Trees, axes: int) -> LeafBoxes:
-    """Along the first `axes` alone."""
-    count, blocks = trees.rows.shape[0], -(-trees.leaves // BLOCK)
-    boxes = LeafBoxes(*(engine.empty((count, blocks, axes, BLOCK), np.float32) for _ in range(2)))
-    engine.launch(transpose_boxes, (count, blocks * BLOCK), trees, boxes)
-    return boxes
-
-
 @device_function
-def _distances_to_leaves(
-    boxes: LeafBoxes, entry: int, first: int, packet: Array, member: int
-) -> Lanes:
+def _distances_to_leaves(boxes: Boxes, entry: int, first: int, packet: Array, member: int) -> Lanes:
     """`box_distance_along` from one query to a leaf in each lane."""
     total = each_lane(f32(0))
     for axis in unrolled(boxes.lower.shape[2]):
@@ -97,7 +58,7 @@ def _distances_to_leaves(
 @device_function
 def list_pairs(
     pairs: Array,
-    boxes: LeafBoxes,
+    boxes: Boxes,
     entry: int,
     leaf: int,
     height: int,

@@ -32,11 +32,8 @@ from starfold_gpu.engines.language import (
 )
 from starfold_gpu.fitting.neighbours.blocks import (
     AXES_AT_ONCE,
-    BLOCK_HEIGHT,
     MOST_PAIRS,
-    LeafBoxes,
     insert_near,
-    leaf_boxes,
     list_pairs,
     sieve_pairs,
 )
@@ -57,11 +54,11 @@ from starfold_gpu.fitting.primitives.shortlist import (
     kth_value,
     list_capacity,
 )
+from starfold_gpu.fitting.primitives.wide_tree import BLOCK_HEIGHT, Boxes, boxes_by_block
 
 WHOLE_TREE = 30
-SPARSE = (
-    4  # leaves for each query, from which queries share too little of their walks to go together
-)
+# Leaves for each query, from which queries share too little of their walks to go together.
+SPARSE = 4
 # In a rotated table the boxes of low nodes, which are many, are measured along the leading axes
 # alone. High ones keep every axis, as groups may differ along any.
 LEADING_AXES, LOW_HEIGHT = 12, 5
@@ -126,7 +123,7 @@ def collect_nearest(
     first: int,
     trees: Trees,
     queries: Queries,
-    boxes: LeafBoxes,
+    boxes: Boxes,
     skip_own_row: int,
     max_height: int,
     keys: Annotated[I64, "entry query rank"],
@@ -232,9 +229,8 @@ def find_nearest(
     of that height.
     """
     queries = _own_packets(engine, trees) if own else _in_packets(engine, trees, points)
-    boxes = leaf_boxes(
-        engine, trees, min(points.shape[2], LEADING_AXES) if rotated else points.shape[2]
-    )
+    leading = min(points.shape[2], LEADING_AXES) if rotated else points.shape[2]
+    boxes = boxes_by_block(engine, trees, trees.leaves, leading)
     search = trees, queries, boxes, own, max_height
     grid = points.shape[0], queries.rows.shape[1]
     engine.launch(collect_nearest, grid, *search, keys, dims=list_capacity(keys.shape[2]))

@@ -35,7 +35,6 @@ from starfold_gpu.engines.language import (
     local,
     where,
 )
-from starfold_gpu.fitting.neighbours.blocks import BLOCK_HEIGHT
 from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.neighbours.sample import (
     HIGHEST_RECALL,
@@ -54,6 +53,7 @@ from starfold_gpu.fitting.primitives.arithmetic import (
     uniform,
 )
 from starfold_gpu.fitting.primitives.kdtree import LEAF, Trees
+from starfold_gpu.fitting.primitives.wide_tree import BLOCK_HEIGHT
 
 CANDIDATES = 32
 CHUNK = 16  # axes that are stored together

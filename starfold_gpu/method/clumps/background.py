@@ -9,6 +9,7 @@ from starfold_gpu.engines.language import F32, F64, I64, f32, f64, kernel
 from starfold_gpu.fitting.neighbours.exact import find_nearest
 from starfold_gpu.fitting.primitives.arithmetic import key_value, log
 from starfold_gpu.fitting.primitives.kdtree import LEAF, LEAF_BITS, Trees, build_trees
+from starfold_gpu.fitting.primitives.wide_tree import WideTrees, widen
 from starfold_gpu.method.nulls.copies import SINGLE_PEAKED, Copier
 
 NEIGHBOURS = 10  # from which a row's spacing is read
@@ -68,6 +69,7 @@ class Indexed(NamedTuple):
 
     points: Any
     trees: Trees
+    wide_trees: WideTrees
     neighbours: Any
     spacings: Spacings
 
@@ -107,7 +109,7 @@ def index_tables(engine: Engine, points: Any, *, reorder: bool = False) -> Index
     find_nearest(engine, trees, points, neighbours, own=True)
     spacings = Spacings(engine.empty(grid, np.float32), engine.empty(grid, np.float32))
     engine.launch(measure_spacings, grid, neighbours, spacings)
-    return Indexed(points, trees, neighbours, spacings)
+    return Indexed(points, trees, widen(engine, trees), neighbours, spacings)
 
 
 @kernel()
@@ -133,7 +135,7 @@ class Background:
         pooled = index_tables(engine, copies, reorder=True)
         by_place = engine.download(pooled.spacings.widths)[0, engine.download(pooled.trees.rows)[0]]
         by_leaf = by_place.reshape(-1, LEAF).mean(axis=1, dtype=np.float64)
-        self.trees = pooled.trees
+        self.trees, self.wide_trees = pooled.trees, pooled.wide_trees
         # The width of a row's neighbours in each leaf's box, were there only one copy.
         self.widths = engine.upload(by_leaf + np.log(len(seeds)) / points.shape[1], np.float32)
 

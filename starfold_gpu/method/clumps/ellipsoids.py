@@ -16,6 +16,7 @@ from starfold_gpu.engines.language import (
     device_function,
     each_lane,
     f32,
+    f64,
     first_lane,
     fma,
     i32,
@@ -25,21 +26,32 @@ from starfold_gpu.engines.language import (
     lane_numbers,
     load,
     local,
+    scratch,
+    shared,
     sqrt,
     store,
     unrolled,
     where,
 )
 from starfold_gpu.fitting.primitives.algebra import invert_cholesky
-from starfold_gpu.fitting.primitives.arithmetic import FAR, NO_KEY, make_key
+from starfold_gpu.fitting.primitives.arithmetic import FAR, INFINITY, NO_KEY, make_key
 from starfold_gpu.fitting.primitives.heap import heap_insert
-from starfold_gpu.fitting.primitives.kdtree import LEAF, Trees, coordinate_at
-from starfold_gpu.fitting.primitives.lone_walk import first_wanted, move_on, node_to_test
+from starfold_gpu.fitting.primitives.kdtree import LEAF, coordinate_at
+from starfold_gpu.fitting.primitives.wide_tree import (
+    BLOCK,
+    BLOCK_HEIGHT,
+    MOST_PENDING,
+    WideTrees,
+    next_node,
+    put_pending,
+)
+from starfold_gpu.method.execution.budget import CLUMP_COLUMNS
 
 LEAST_VARIANCE = 1e-14  # float32 resolves no less, and squared distances stay finite
-MARGIN = 0.999  # so that rounding never lifts a box's distance above that of a row in it
+MARGIN = 0.001  # so that rounding never lifts a box's distance above that of a row in it
 SORTED_PER_INSERTION = 2  # keys that a sort takes in the time that a walk lists one
 MOST_SORTED = 2**22  # keys at once
+_TINY = np.float32(1e-30)
 
 
 class Ellipsoids(NamedTuple):
@@ -50,58 +62,58 @@ class Ellipsoids(NamedTuple):
 
 class Metrics(NamedTuple):
     whiteners: Annotated[F32, "ellipsoid axis axis"]  # upper triangular
-    precisions: Annotated[F32, "ellipsoid axis"]  # of each axis alone
-    slack: Annotated[F32, "ellipsoid"]  # at most 1 over the correlations' largest eigenvalue
+    scales: Annotated[F32, "ellipsoid axis"]  # 1 over each axis's standard deviation
+    couplings: Annotated[F32, "ellipsoid axis axis"]  # correlations, folded into the lower triangle
 
 
 @kernel()
 def bound_metrics(_: int, own: int, ellipsoids: Ellipsoids, metrics: Metrics) -> None:
-    """Each axis's precision and the slack, which bound a Mahalanobis distance from below."""
-    covariance, largest = ellipsoids.covariances[own], 1.0
+    """Each axis's scale and the correlations, which bound a Mahalanobis distance from below."""
+    covariance, couplings = ellipsoids.covariances[own], metrics.couplings[own]
     for axis in range(covariance.shape[0]):
-        total = 0.0  # Gershgorin's bound
+        metrics.scales[own, axis] = f32((1.0 - MARGIN) / sqrt(covariance[axis, axis]))
         for other in range(covariance.shape[0]):
-            size = max(covariance[axis, other], -covariance[axis, other])
-            total += size / sqrt(covariance[axis, axis] * covariance[other, other])
-        largest = max(largest, total)
-        metrics.precisions[own, axis] = f32(MARGIN / covariance[axis, axis])
-    metrics.slack[own] = f32(1.0 / largest)
+            product = sqrt(covariance[axis, axis] * covariance[other, other])
+            couplings[axis, other] = f32(
+                f64(2 * (other < axis)) * covariance[axis, other] / product
+            )
+        couplings[axis, axis] = f32(1.0 + MARGIN)
 
 
 @device_function
-def _least_distance(
-    trees: Trees, table: int, node: int, ellipsoids: Ellipsoids, metrics: Metrics, own: int
-) -> float:
-    """No more than the squared Mahalanobis distance of any point in a node's box."""
-    total, largest = f32(0), f32(0)
+def _least_distances(
+    trees: WideTrees, table: int, first: int, ellipsoids: Ellipsoids, metrics: Metrics, own: int
+) -> Lanes:
+    """No more than the squared Mahalanobis distance of any point in each lane's box.
+
+    With s the scaled gap from the centre to the box, every point x in it has s.x >= s.s. So by the
+    Cauchy-Schwarz inequality that distance is at least (s.s)^2 / s.Rs, for correlations R.
+    """
+    square, coupled = each_lane(f32(0)), each_lane(_TINY)
+    gaps = scratch(CLUMP_COLUMNS, square)
     for axis in unrolled(ellipsoids.centres.shape[1]):
         centre = ellipsoids.centres[own, axis]
-        inside = max(trees.lower[table, node, axis], min(centre, trees.upper[table, node, axis]))
-        term = (centre - inside) * (centre - inside) * metrics.precisions[own, axis]
-        total, largest = total + term, max(largest, term)
-    return max(largest, total * metrics.slack[own])
-
-
-@device_function
-def _home(trees: Trees, table: int, ellipsoids: Ellipsoids, metrics: Metrics, own: int) -> int:
-    node = 1
-    while node < trees.leaves:
-        left = _least_distance(trees, table, 2 * node, ellipsoids, metrics, own)
-        right = _least_distance(trees, table, 2 * node + 1, ellipsoids, metrics, own)
-        node = 2 * node + i64(right < left)
-    return node - trees.leaves
+        lower = coordinate_at(trees.lower[table], first, axis)
+        upper = coordinate_at(trees.upper[table], first, axis)
+        gaps[axis] = (max(lower, min(centre, upper)) - centre) * metrics.scales[own, axis]
+        row = each_lane(f32(0))
+        for other in unrolled(axis + 1):
+            row = fma(gaps[other], metrics.couplings[own, axis, other], row)
+        square, coupled = fma(gaps[axis], gaps[axis], square), fma(gaps[axis], row, coupled)
+    return where(square <= FAR, square / coupled * square, INFINITY)  # a box may be empty
 
 
 @device_function
 def _distances(
-    trees: Trees, table: int, first: int, ellipsoids: Ellipsoids, metrics: Metrics, own: int
+    trees: WideTrees, table: int, first: int, ellipsoids: Ellipsoids, metrics: Metrics, own: int
 ) -> Lanes:
     total, points = each_lane(f32(0)), trees.points[table]
+    offsets = scratch(CLUMP_COLUMNS, total)
     for column in unrolled(ellipsoids.centres.shape[1]):
+        offsets[column] = coordinate_at(points, first, column) - ellipsoids.centres[own, column]
         whitened = each_lane(f32(0))
         for axis in unrolled(column + 1):
-            offset = coordinate_at(points, first, axis) - ellipsoids.centres[own, axis]
-            whitened = fma(offset, metrics.whiteners[own, axis, column], whitened)
+            whitened = fma(offsets[axis], metrics.whiteners[own, axis, column], whitened)
         total = fma(whitened, whitened, total)
     return total
 
@@ -110,25 +122,29 @@ def _distances(
 def collect_in_ellipsoids(
     own: int,
     _: int,
-    trees: Trees,
+    trees: WideTrees,
     ellipsoids: Ellipsoids,
     metrics: Metrics,
     chosen: Annotated[I32, "ellipsoid"],
     heaps: Annotated[I64, "ellipsoid rank"],
 ) -> None:
-    """A packet walks the k-d tree for one ellipsoid. At a leaf, the lanes are its points."""
+    """A packet walks the k-d tree for one ellipsoid, depth first and the nearest child first.
+
+    The lanes are a node's children, or a leaf's points.
+    """
     if chosen[own] == 0:
         return
     table = min(i64(ellipsoids.tables[own]), trees.rows.shape[0] - 1)  # a lone tree serves all
-    home, vacant = _home(trees, table, ellipsoids, metrics, own), local(1, heaps.shape[1])
-    radius, passed, height = f32(FAR), 0, 0
-    while passed < trees.leaves:
-        node, is_ahead = node_to_test(trees, home, passed, height)
-        least = _least_distance(trees, table, node, ellipsoids, metrics, own)
-        wanted = is_ahead and least <= radius
-        while height == 0 and any_lane(wanted):
-            reached = first_wanted(node, wanted)
-            start = (reached - trees.leaves) * LEAF
+    pending, vacant = shared(MOST_PENDING, i32(0)), local(1, heaps.shape[1])
+    radius, node, level = f32(FAR), 0, 0
+    while level >= 0:
+        if node < trees.leaves:
+            for first in range(node * BLOCK, (node + 1) * BLOCK, LANES):
+                bounds = _least_distances(trees, table, first, ellipsoids, metrics, own)
+                put_pending(pending, trees, level, first, bounds)
+            node, level = next_node(pending, node, level, radius)
+        if node >= trees.leaves:  # no `else`, so that a warp's two packets meet at their leaves
+            start = (node - trees.leaves) * LEAF
             for place in range(start, start + LEAF, LANES):
                 distances = _distances(trees, table, place, ellipsoids, metrics, own)
                 near = (distances <= radius) & (lane_numbers() < i32(trees.size - place))
@@ -137,15 +153,14 @@ def collect_in_ellipsoids(
                     near = near & (lane_numbers() != i32(member))
                     key = make_key(in_lane(distances, member), trees.rows[table, place + member])
                     radius = heap_insert(heaps[own], key, vacant, 0)
-            wanted = wanted and node != reached and least <= radius
-        passed, height = move_on(passed, height, wanted)
+            node, level = next_node(pending, node >> BLOCK_HEIGHT, level - 1, radius)
 
 
 @kernel(lanes=LEAF)
 def key_every_row(
     index: int,
     first: int,
-    trees: Trees,
+    trees: WideTrees,
     ellipsoids: Ellipsoids,
     metrics: Metrics,
     start: int,
@@ -175,7 +190,7 @@ def keep_nearest(
 
 def find_metrics(engine: Engine, ellipsoids: Ellipsoids) -> Metrics:
     shape = count, axes, _ = ellipsoids.covariances.shape
-    metrics = Metrics(*(engine.empty(own, np.float32) for own in (shape, (count, axes), (count,))))
+    metrics = Metrics(*(engine.empty(own, np.float32) for own in (shape, (count, axes), shape)))
     bases = engine.full(shape, 0, np.float64)
     engine.launch(invert_cholesky, (count, 1), ellipsoids.covariances, bases, metrics.whiteners)
     engine.launch(bound_metrics, (1, count), ellipsoids, metrics)
@@ -184,7 +199,7 @@ def find_metrics(engine: Engine, ellipsoids: Ellipsoids) -> Metrics:
 
 def nearest_rows(
     engine: Engine,
-    trees: Trees,
+    trees: WideTrees,
     ellipsoids: Ellipsoids,
     metrics: Metrics,
     most: int,

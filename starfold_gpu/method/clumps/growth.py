@@ -12,10 +12,10 @@ from starfold_gpu.engines.language import (
     F64,
     I32,
     I64,
+    atomic_add,
     atomic_min,
     f32,
     f64,
-    i32,
     i64,
     kernel,
 )
@@ -31,12 +31,12 @@ from starfold_gpu.method.clumps.ellipsoids import (
 )
 from starfold_gpu.method.clumps.peaks import find_peaks
 from starfold_gpu.method.clumps.score import (
+    RUN,
     Lists,
     Scores,
     background_for_promise,
-    blank_cores,
     core_sizes,
-    measure_cores,
+    find_cores,
     measure_promise,
     score_cores,
 )
@@ -159,21 +159,21 @@ class Claims(NamedTuple):
 
 
 @kernel()
-def claim_rows(_: int, own: int, claims: Claims) -> None:
+def claim_rows(own: int, run: int, claims: Claims) -> None:
     """Each row keeps the least key of (1 / (1 + promise), ellipsoid) among those fitted to it."""
     owners = claims.owners[claims.tables[own]]
     claim = make_key(f32(1) / (f32(1) + claims.promise[own]), own)
-    for rank in range(claims.size):
+    for rank in range(run * RUN, min((run + 1) * RUN, claims.size)):
         atomic_min(owners, key_row(claims.keys[own, rank]), claim)
 
 
 @kernel()
-def count_claims(_: int, own: int, claims: Claims, counts: Annotated[I32, "ellipsoid"]) -> None:
+def count_claims(own: int, run: int, claims: Claims, counts: Annotated[I64, "ellipsoid"]) -> None:
     """How many of the rows that an ellipsoid was fitted to have gone to it."""
     owners, count = claims.owners[claims.tables[own]], 0
-    for rank in range(claims.size):
+    for rank in range(run * RUN, min((run + 1) * RUN, claims.size)):
         count += i64(key_row(owners[key_row(claims.keys[own, rank])]) == own)
-    counts[own] = i32(count)
+    atomic_add(counts, own, count)
 
 
 def _blank(engine: Engine, tables: np.ndarray, axes: int) -> Ellipsoids:
@@ -192,13 +192,12 @@ def _score(
 ) -> tuple[Any, Scores, Any]:
     """Each ellipsoid's nearest rows, its best core, and its promise."""
     (count, axes), listed = ellipsoids.centres.shape, LISTED_PER_ROW * size + LISTED_BEYOND
-    rows, grid = nearest_rows(engine, indexed.trees, ellipsoids, metrics, listed), (1, count)
-    sizes = core_sizes(size, rows.shape[1])
-    cores = blank_cores(engine, count, sizes)
-    engine.launch(measure_cores, grid, rows, ellipsoids.tables, indexed.spacings, axes, cores)
+    rows = nearest_rows(engine, indexed.wide_trees, ellipsoids, metrics, listed)
+    sizes, grid = core_sizes(size, rows.shape[1]), (1, count)
+    cores = find_cores(engine, indexed.spacings, axes, ellipsoids.tables, rows, sizes)
 
     # Few can score, and the others need only a short list of the background.
-    in_background = partial(nearest_rows, engine, background.trees, ellipsoids, metrics)
+    in_background = partial(nearest_rows, engine, background.wide_trees, ellipsoids, metrics)
     scores = Scores(engine.empty((count,), np.float64), engine.empty((count,), np.int32))
     lists = Lists(rows, in_background(listed, cores.may_score))
     engine.launch(score_cores, grid, lists, cores, axes, scores)
@@ -209,9 +208,10 @@ def _score(
 
 
 def _own_shares(engine: Engine, claims: Claims) -> np.ndarray:
-    counts = engine.empty(claims.tables.shape, np.int32)
-    engine.launch(claim_rows, (1, counts.shape[0]), claims)
-    engine.launch(count_claims, (1, counts.shape[0]), claims, counts)
+    counts = engine.full(claims.tables.shape, 0, np.int64)
+    grid = counts.shape[0], -(-claims.size // RUN)
+    engine.launch(claim_rows, grid, claims)
+    engine.launch(count_claims, grid, claims, counts)
     return engine.download(counts) / claims.size
 
 

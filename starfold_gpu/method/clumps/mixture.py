@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from starfold_gpu.engines.engine import Engine
-from starfold_gpu.fitting.primitives.kdtree import Trees
+from starfold_gpu.fitting.primitives.wide_tree import WideTrees
 from starfold_gpu.method.clumps.candidates import Candidate, in_any, without_repeats
 from starfold_gpu.method.clumps.ellipsoids import (
     Ellipsoids,
@@ -44,7 +44,7 @@ def _windowed(component: Component, keys: np.ndarray) -> Windowed:
     return Windowed(component, component.count, rows_of(keys), taper, depths, np.zeros(len(keys)))
 
 
-def _open_windows(engine: Engine, trees: Trees, components: list[Component]) -> list[Windowed]:
+def _open_windows(engine: Engine, trees: WideTrees, components: list[Component]) -> list[Windowed]:
     """Lengths are rounded up to a power of the root of two, so that few launches find them all."""
     wanted = np.array([WINDOW_PER_MEMBER * own.count + WINDOW_BEYOND for own in components])
     lengths, windows = (2 ** (np.ceil(2 * np.log2(wanted)) / 2)).astype(int), list[Windowed]()
@@ -70,7 +70,7 @@ def _successors(table: np.ndarray, window: Windowed) -> list[Component]:
 
 
 def fit_mixture(
-    engine: Engine, trees: Trees, table: DeviceTable, candidates: list[Candidate]
+    engine: Engine, trees: WideTrees, table: DeviceTable, candidates: list[Candidate]
 ) -> list[Windowed]:
     points, windows = table.on_host, list[Windowed]()
     # Where no core reaches, components would go on to take the field for themselves, bit by bit.

@@ -6,7 +6,7 @@ and of the rows' own spacings.
 """
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,7 @@ FEWEST_COUNTED = 6  # background rows; nearer in, their number is taken to go wi
 LEAST_EDGE, EDGE_PER_MISFIT, MOST_EDGE = 2.5, 3.0, 13.0
 # An edge is a score by itself, less what comes of fitting the ellipsoid to the same rows.
 OVERFIT, OVERFIT_PER_AXIS = 4.0, 2.0
+RUN = 128
 
 
 class Lists(NamedTuple):
@@ -63,6 +64,13 @@ class Cores(NamedTuple):
     edges: Annotated[F64, "ellipsoid trial"]
     by_spacing: Annotated[F64, "ellipsoid trial"]  # the field rows that the spacings suggest
     may_score: Annotated[I32, "ellipsoid"]
+
+
+class RunSums(NamedTuple):
+    """Of the `Spacings` in each whole run of `RUN` rows of a list."""
+
+    widths: Annotated[F64, "ellipsoid run"]
+    flatness: Annotated[F64, "ellipsoid run"]
 
 
 class Scores(NamedTuple):
@@ -141,11 +149,37 @@ def _field_and_misfit(
 
 
 @device_function
-def _sum(values: Array, keys: Array, start: int, stop: int) -> float:
+def _sum_between(values: Array, keys: Array, start: int, stop: int) -> float:
     total = 0.0
     for rank in range(start, stop):
         total += f64(values[key_row(keys[rank])])
     return total
+
+
+@kernel()
+def sum_runs(
+    own: int,
+    run: int,
+    rows: Annotated[I64, "ellipsoid rank"],
+    tables: Annotated[I32, "ellipsoid"],
+    spacings: Spacings,
+    runs: RunSums,
+) -> None:
+    """First pass of the sums over cores and shells, which spares a thread a long list's gathers."""
+    table, start, stop = tables[own], run * RUN, (run + 1) * RUN
+    runs.widths[own, run] = _sum_between(spacings.widths[table], rows[own], start, stop)
+    runs.flatness[own, run] = _sum_between(spacings.flatness[table], rows[own], start, stop)
+
+
+@device_function
+def _sum(values: Array, by_run: Array, keys: Array, start: int, stop: int) -> float:
+    first, last = (start + RUN - 1) // RUN, stop // RUN
+    if first >= last:
+        return _sum_between(values, keys, start, stop)
+    total = _sum_between(values, keys, start, first * RUN)
+    for run in range(first, last):
+        total += by_run[run]
+    return total + _sum_between(values, keys, last * RUN, stop)
 
 
 @device_function
@@ -166,13 +200,6 @@ def _core_score(
     return score
 
 
-def blank_cores(engine: Engine, count: int, sizes: np.ndarray) -> Cores:
-    edges, by_spacing = (engine.empty((count, len(sizes)), np.float64) for _ in range(2))
-    return Cores(
-        engine.upload(sizes, np.int32), edges, by_spacing, engine.empty((count,), np.int32)
-    )
-
-
 def core_sizes(fitted: int, listed: int) -> np.ndarray:
     """Ascending, from 0.6 to 1.7 times the rows that the ellipsoid was fitted to."""
     largest = min(17 * fitted // 10, listed - SMALLEST_SHELL)
@@ -187,6 +214,7 @@ def measure_cores(
     rows: Annotated[I64, "ellipsoid rank"],
     tables: Annotated[I32, "ellipsoid"],
     spacings: Spacings,
+    runs: RunSums,
     axes: int,
     cores: Cores,
 ) -> None:
@@ -197,10 +225,11 @@ def measure_cores(
     for trial in range(cores.sizes.shape[0]):
         larger = i64(cores.sizes[trial])
         further = _shell_end(keys, larger)
-        moved = _sum(widths, keys, core, larger)
+        moved = _sum(widths, runs.widths[own], keys, core, larger)
         core_width += moved
-        shell_width += _sum(widths, keys, end, further) - moved
-        shell_flatness += _sum(flatness, keys, end, further) - _sum(flatness, keys, core, larger)
+        shell_width += _sum(widths, runs.widths[own], keys, end, further) - moved
+        moved = _sum(flatness, runs.flatness[own], keys, core, larger)
+        shell_flatness += _sum(flatness, runs.flatness[own], keys, end, further) - moved
         core, end, count = larger, further, f64(larger)
         closer = max(shell_width / f64(end - core) - core_width / count, 0.0)
         dimension = min(f64(end - core) / max(shell_flatness, TINY), f64(axes))
@@ -209,6 +238,21 @@ def measure_cores(
         cores.edges[own, trial] = max(_edge(keys, core, listed), _edge(keys, core, halfway))
         highest = max(highest, _core_score(cores, own, trial, 0.0, 1.0, axes))
     cores.may_score[own] = i32(highest >= LEAST_SCORE)
+
+
+def find_cores(
+    engine: Engine, spacings: Spacings, axes: int, tables: Any, rows: Any, sizes: np.ndarray
+) -> Cores:
+    """Those of each size, in each ellipsoid's list of `rows`."""
+    count, listed = rows.shape
+    grid = count, min(SHELL_PER_ROW * int(sizes[-1]) + SHELL_BEYOND, listed) // RUN
+    runs = RunSums(*(engine.empty(grid, np.float64) for _ in spacings))
+    engine.launch(sum_runs, grid, rows, tables, spacings, runs)
+    edges, by_spacing = (engine.empty((count, len(sizes)), np.float64) for _ in range(2))
+    may_score = engine.empty((count,), np.int32)
+    cores = Cores(engine.upload(sizes, np.int32), edges, by_spacing, may_score)
+    engine.launch(measure_cores, (1, count), rows, tables, spacings, runs, axes, cores)
+    return cores
 
 
 @kernel()

@@ -48,7 +48,7 @@ def search_clumps(run: Run, errors: np.ndarray | None = None) -> Clumps:
     overshadowed = find_overshadowed(engine, scaled.points, background, significant)
     significant += [own for own in overshadowed if is_significant(own.score, chance)]
     table = DeviceTable.of(engine, Measurements(scaled, errors))
-    fit = partial(fit_mixture, engine, indexed.trees, table, significant)
+    fit = partial(fit_mixture, engine, indexed.wide_trees, table, significant)
     windows = engine.one_job(fit, clump_memory(*scaled.points.shape))
     found = join_components(windows, scaled.points)
     return list_clumps(found, significant, chance, matrix, scaled, partial(measure, engine, table))

@@ -177,11 +177,13 @@ class _Mixture:
         engine.copy(probability, known.reshape(1, -1))
         all_clumps = engine.empty(eligible.shape, np.float64)
         self.shares = Shares(densities, weights, probability, field, all_clumps, membership)
-        self._evaluate(np.arange(len(members)))
+        self.moving = np.arange(len(members))
+        self._chunks = windows.choose(self.moving)
+        self._evaluate(self.moving, self._chunks)
 
-    def step(self, moving: np.ndarray) -> np.ndarray:
-        """For those windows. Returns the ones that are still moving."""
-        windows, shares, chunks = self.windows, self.shares, self.windows.choose(moving)
+    def step(self) -> None:
+        """For the windows that are still `moving`."""
+        windows, shares, moving, chunks = self.windows, self.shares, self.moving, self._chunks
         self._sum_by_row(shares.densities, shares.all_clumps)
         find_field(windows, chunks, _taken(self._tapers, moving[None]), self._depths, shares)
         moved = self._share_rows(chunks)
@@ -192,19 +194,20 @@ class _Mixture:
         is_lost = self.counts[moving] < FEWEST_MEMBERS / 2
         if len(lost := moving[is_lost]):
             self.counts[lost] = 0
-            self._evaluate(lost)
-            self._share_rows(windows.choose(lost))
+            self._evaluate(lost, of_lost := windows.choose(lost))
+            self._share_rows(of_lost)
         goes_on = (self._engine.download(moved) > 0) & ~is_lost
-        if len(moving := moving[goes_on]):
+        self.moving = moving = moving[goes_on]
+        if len(moving):
+            self._chunks = chunks if goes_on.all() else windows.choose(moving)
             improved = _taken(profiles, goes_on).improved(_taken(found, np.s_[:, goes_on]))
             for field, values in zip(self.profiles, improved, strict=True):
                 field[moving] = values
-            self._evaluate(moving)
+            self._evaluate(moving, self._chunks)
         self._sum_by_row(shares.probability, shares.membership)
-        return moving
 
-    def _evaluate(self, chosen: np.ndarray) -> None:
-        profiles, chunks = _taken(self.profiles, chosen), self.windows.choose(chosen)
+    def _evaluate(self, chosen: np.ndarray, chunks: Chunks) -> None:
+        profiles = _taken(self.profiles, chosen)
         counts = profiles.shares * self.counts[chosen]
         self.windows.evaluate(chunks, profiles.parts, counts, self._barred, self.shares.densities)
 
@@ -225,13 +228,10 @@ def settle(
     membership: Any,
 ) -> None:
     """Update `members`, and on the device each row's probability of being in any of them."""
-    mixture, moving = (
-        _Mixture(engine, table, members, eligible, membership),
-        np.arange(len(members)),
-    )
+    mixture = _Mixture(engine, table, members, eligible, membership)
     for _ in range(STEPS):
-        if not len(moving := mixture.step(moving)):
-            break
+        if len(mixture.moving):
+            mixture.step()
     probabilities = mixture.windows.download(mixture.shares.probability.reshape(-1))
     for index, own in enumerate(members):
         own.component.count, own.probability = mixture.counts[index], probabilities[index]

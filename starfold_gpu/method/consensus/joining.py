@@ -50,13 +50,15 @@ class _Agglomeration:
         parts = [_Group(part, {part}) for part in range(self._n_parts)]
         self.groups = dict.fromkeys(parts)  # a set that keeps its order
         self.joins: list[tuple[int, int, Evidence]] = []
-        for border in borders:
-            self._connect([parts[min(side)] for side in border.sides], border)
+        self._connect([([parts[min(side)] for side in own.sides], own) for own in borders])
 
-    def _connect(self, ends: list[_Group], border: Border) -> None:
-        link = _Link(self._weigher.weigh(border), next(self._numbers), ends, border)
-        ends[0].borders[ends[1]] = ends[1].borders[ends[0]] = link
-        heapq.heappush(self._heap, link)
+    def _connect(self, new: list[tuple[list[_Group], Border]]) -> None:
+        """All are weighed in one call, during which other threads may run."""
+        weighed = self._weigher.weigh([border for _, border in new])
+        for (ends, border), evidence in zip(new, weighed, strict=True):
+            link = _Link(evidence, next(self._numbers), ends, border)
+            ends[0].borders[ends[1]] = ends[1].borders[ends[0]] = link
+            heapq.heappush(self._heap, link)
 
     def join_below(self, bar: float) -> None:
         while self._heap and self._heap[0].evidence.total < bar:
@@ -73,15 +75,17 @@ class _Agglomeration:
         kept.parts |= fewer
         del self.groups[gone]
         kept.borders.pop(gone, None)
+        fused = []
         for other, link in gone.borders.items():
             if other is not kept:
                 del other.borders[gone]
                 link.ends[link.ends.index(gone)] = kept
                 if twin := kept.borders.get(other):
-                    self._connect(list(link.ends), _fused(link, twin))
+                    fused.append((list(link.ends), _fused(link, twin)))
                 else:
                     kept.borders[other] = other.borders[kept] = link
         gone.borders = {}
+        self._connect(fused)
         return kept
 
     def evidence_for(self, group: _Group) -> float:

@@ -1,6 +1,6 @@
 """The dip in the density of rows between two sets of points.
 
-A consensus weighs hundreds of borders, each after the last join, so all this is compiled, and
+A consensus weighs hundreds of borders, a few after each join, so all this is compiled, and
 leaves the interpreter to other threads.
 """
 

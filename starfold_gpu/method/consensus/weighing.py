@@ -8,7 +8,8 @@ the local dimension: in a plane any cut recurs, so there only a valley counts.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -55,8 +56,37 @@ def _sample(points: np.ndarray, starts: np.ndarray, parts: np.ndarray) -> tuple[
 
 
 @host_function
-def _valley_between(points: np.ndarray, starts: np.ndarray, a: np.ndarray, b: np.ndarray) -> float:
-    return valley(*(_sample(points, starts, a) + _sample(points, starts, b)))
+def _rows(starts: np.ndarray, parts: np.ndarray) -> int:
+    return (starts[parts + 1] - starts[parts]).sum()
+
+
+@host_function
+def _dimension(starts: np.ndarray, inverse_dimensions: np.ndarray, parts: np.ndarray) -> float:
+    total = inverse_dimensions[parts].sum()
+    return max(_rows(starts, parts) / total, 1.0) if total else 1.0
+
+
+@host_function
+def _measure_borders(
+    points: np.ndarray,
+    starts: np.ndarray,
+    inverse_dimensions: np.ndarray,
+    parts: np.ndarray,
+    firsts: np.ndarray,
+    edges: np.ndarray,
+) -> np.ndarray:
+    """Each one's dip and dimension. Their sides lie end to end in `parts`, from `firsts` on."""
+    found = np.empty((len(edges), 2))
+    for border in range(len(edges)):
+        first, middle, end = firsts[2 * border], firsts[2 * border + 1], firsts[2 * border + 2]
+        a, b = parts[first:middle], parts[middle:end]
+        rows = min(_rows(starts, a), _rows(starts, b))
+        dimension = _dimension(starts, inverse_dimensions, parts[first:end])
+        through_one = NEIGHBOURS * NEIGHBOURS ** (1 / dimension) * rows ** (1 - 1 / dimension)
+        rim, filled = min(rows, SIDE_ROWS), edges[border] / (BARELY_TOUCHING * through_one)
+        deepest = valley(*(_sample(points, starts, a) + _sample(points, starts, b)))
+        found[border] = max(sigmas(float(rim), rim * filled), deepest), dimension
+    return found
 
 
 class Weigher:
@@ -79,21 +109,20 @@ class Weigher:
     def centre(self, parts: Collection[int]) -> np.ndarray:
         return _sample(self._points, self._starts, np.array(sorted(parts)))[0].mean(axis=1)
 
-    def weigh(self, border: Border) -> Evidence:
-        """Only the parts on the border count: a long, bent group has no one direction."""
-        sides = [sorted(side) for side in border.sides]
-        rows, dimension = min(map(self.rows, sides)), self._dimension(sides[0] + sides[1])
-        through_one = NEIGHBOURS * NEIGHBOURS ** (1 / dimension) * rows ** (1 - 1 / dimension)
-        rim, filled = min(rows, SIDE_ROWS), border.edges / (BARELY_TOUCHING * through_one)
-        deepest = _valley_between(self._points, self._starts, *map(np.array, sides))
-        dip = max(sigmas(float(rim), rim * filled), deepest)
-        return _evidence(dip, border.together / border.edges, dimension)
+    def weigh(self, borders: Sequence[Border]) -> list[Evidence]:
+        """Only the parts on a border count: a long, bent group has no one direction."""
+        sides = [sorted(side) for border in borders for side in border.sides]
+        parts, firsts = np.fromiter(chain(*sides), np.int64), np.cumsum([0, *map(len, sides)])
+        edges = np.array([border.edges for border in borders], np.int64)
+        table = self._points, self._starts, self._inverse_dimensions
+        measured = _measure_borders(*table, parts, firsts, edges).tolist()
+        return [
+            _evidence(dip, border.together / border.edges, dimension)
+            for border, (dip, dimension) in zip(borders, measured, strict=True)
+        ]
 
     def weigh_island(self, parts: Collection[int]) -> Evidence:
         """Of parts that share no edge with any others."""
         rim = min(self.rows(parts), self._grouped - self.rows(parts), SIDE_ROWS)
-        return _evidence(sigmas(float(rim), 0.0), 0.0, self._dimension(sorted(parts)))
-
-    def _dimension(self, parts: list[int]) -> float:
-        total = float(self._inverse_dimensions[parts].sum())
-        return max(self.rows(parts) / total, 1) if total else 1
+        dimension = _dimension(self._starts, self._inverse_dimensions, np.array(sorted(parts)))
+        return _evidence(sigmas(float(rim), 0.0), 0.0, dimension)
