@@ -1,6 +1,7 @@
 """The table's high-scoring cores, and the choice among those that overlap."""
 
 from collections.abc import Iterable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -107,12 +108,16 @@ def without_rims(
         hosts[known[host].with_outskirts] = host
 
     def extent(own: Candidate) -> Gaussian:
-        return moments(points[own.rows], np.ones(len(own.rows)))
+        return moments(points.take(own.rows, 0), np.ones(len(own.rows)))
+
+    of_host = cache(lambda host: extent(known[host]))
 
     def is_rim(own: Candidate) -> bool:
-        around = hosts[own.rows][hosts[own.rows] >= 0]
-        within = 2 * len(around) >= len(own.rows)
-        return within and any(are_near(extent(own), extent(known[i])) for i in np.unique(around))
+        around = hosts[own.rows]
+        around = around[around >= 0]
+        if 2 * len(around) < len(own.rows):
+            return False
+        return any(map(partial(are_near, extent(own)), map(of_host, np.unique(around))))
 
     return [own for own in found if not is_rim(own)]
 

@@ -67,12 +67,14 @@ def start_ellipsoids(
     own: int,
     points: Annotated[F32, "table row axis"],
     neighbours: Annotated[I64, "table row rank"],
-    starts: Annotated[I32, "ellipsoid"],
+    rows: Annotated[I32, "table place"],
+    places: Annotated[I32, "ellipsoid"],
     balls: Ellipsoids,
     keys: Annotated[I64, "ellipsoid fitted"],
 ) -> None:
     """A unit ball at each starting row, with that row and its neighbours as its list."""
-    table, start = balls.tables[own], starts[own]
+    table = balls.tables[own]
+    start = rows[table, places[own]]
     keys[own, 0] = start
     for rank in range(1, keys.shape[1]):
         keys[own, rank] = neighbours[table, start, rank - 1]
@@ -220,10 +222,16 @@ def grow(
 ) -> Iterator[Round]:
     """Search a batch of tables, each as if it were alone, fitting to `largest` rows at most."""
     points, (_, rows, axes) = indexed.points, indexed.points.shape
-    tables, starts, densest = find_peaks(engine, indexed, background)
+    tables, places, densest = find_peaks(engine, indexed, background)
     ellipsoids = _blank(engine, tables, axes)
     keys = engine.empty((len(tables), FIRST_SIZE), np.int64)
-    first = indexed.neighbours, engine.upload(starts, np.int32), ellipsoids, keys
+    first = (
+        indexed.neighbours,
+        indexed.trees.rows,
+        engine.upload(places, np.int32),
+        ellipsoids,
+        keys,
+    )
     engine.launch(start_ellipsoids, (1, len(tables)), points, *first)
     metrics, owners = find_metrics(engine, ellipsoids), engine.empty(points.shape[:2], np.int64)
     kept, size = np.arange(len(tables)), FIRST_SIZE

@@ -47,7 +47,7 @@ def _touch(first: Windowed, second: Windowed, points: np.ndarray) -> bool:
     return not has_valley(*extents, points[both.rows], both.probability)
 
 
-def join_components(windows: list[Windowed], points: np.ndarray) -> list[Members]:
+def join_components(engine: Engine, windows: list[Windowed], points: np.ndarray) -> list[Members]:
     """Components that no valley parts are one clump. Only those that share rows are compared."""
     from scipy.sparse import csr_array, triu
     from scipy.sparse.csgraph import connected_components
@@ -68,7 +68,7 @@ def join_components(windows: list[Windowed], points: np.ndarray) -> list[Members
     clumps: dict[int, list[Windowed]] = {}
     for clump, window in zip(connected_components(links, directed=False)[1], windows, strict=True):
         clumps.setdefault(clump, []).append(window)
-    return list(map(_pooled, clumps.values()))
+    return engine.map_on_host(_pooled, clumps.values())
 
 
 def measure(engine: Engine, table: DeviceTable, clumps: list[Members]) -> Moments:

@@ -50,7 +50,7 @@ def search_clumps(run: Run, errors: np.ndarray | None = None) -> Clumps:
     table = DeviceTable.of(engine, Measurements(scaled, errors))
     fit = partial(fit_mixture, engine, indexed.wide_trees, table, significant)
     windows = engine.one_job(fit, clump_memory(*scaled.points.shape))
-    found = join_components(windows, scaled.points)
+    found = join_components(engine, windows, scaled.points)
     return list_clumps(found, significant, chance, matrix, scaled, partial(measure, engine, table))
 
 
