@@ -12,6 +12,7 @@ from starfold_gpu.fitting.hdbscan.high_ranks import select_high_ranks
 from starfold_gpu.fitting.hdbscan.reachability import spanning_trees
 from starfold_gpu.fitting.primitives.kdtree import LEAF, build_trees
 from starfold_gpu.fitting.primitives.kth_smallest import HIGHEST_RANK, ROOM
+from starfold_gpu.fitting.primitives.wide_tree import widen
 from starfold_gpu.method.scoring.agreement import compare
 from tests import probes
 from tests.helpers import assert_close, same_partition
@@ -67,7 +68,7 @@ def test_histograms_find_the_high_ranks_that_range_counts_do(engine, cpu, kind):
         "overflowing": generator.normal(size=(600, 2)) * 1e19,
     }[kind]
     expected = core_distances(cpu, build_trees(cpu, cpu.upload([points], "f4")), [399])
-    trees = build_trees(engine, engine.upload([points], "f4"))
+    trees = widen(engine, build_trees(engine, engine.upload([points], "f4")))
     cores = engine.empty(expected.shape, "f4")
     engine.launch(select_high_ranks, (1, 96), trees, engine.upload([400], "i4"), cores)
     assert np.array_equal(engine.download(cores)[:, :96], expected[:, :96])

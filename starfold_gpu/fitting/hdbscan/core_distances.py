@@ -56,6 +56,7 @@ from starfold_gpu.fitting.primitives.kth_smallest import (
     select,
     thin_out,
 )
+from starfold_gpu.fitting.primitives.wide_tree import widen
 
 PILOT_RANK = 64  # found first, to guess a high rank's distance from
 LARGEST_STEP = np.int32(6 << 22)  # eight times the squared radius: wide range counts are slow
@@ -190,5 +191,11 @@ def core_distances(engine: Engine, trees: Trees, min_samples: list[int]) -> Any:
     others = engine.upload(np.where(by_histogram, 1, ranks), np.int32)
     engine.launch(select_core_distances, cores.shape, trees, others, cores)
     if by_histogram.any():
-        engine.launch(select_high_ranks, cores.shape, trees, engine.upload(ranks, np.int32), cores)
+        engine.launch(
+            select_high_ranks,
+            cores.shape,
+            widen(engine, trees),
+            engine.upload(ranks, np.int32),
+            cores,
+        )
     return cores

@@ -40,12 +40,19 @@ from starfold_gpu.fitting.primitives.arithmetic import FAR, INFINITY
 from starfold_gpu.fitting.primitives.kdtree import (
     LEAF,
     LEAF_BITS,
-    Trees,
-    add_box_gap,
+    add_gap,
+    coordinate_at,
     distances_from,
 )
 from starfold_gpu.fitting.primitives.kth_smallest import ABOVE_ALL, BELOW_ALL, HIGHEST_RANK, ROOM
-from starfold_gpu.fitting.primitives.lone_walk import first_wanted, move_on, node_to_test
+from starfold_gpu.fitting.primitives.wide_tree import (
+    BLOCK,
+    BLOCK_HEIGHT,
+    MOST_PENDING,
+    WideTrees,
+    next_node,
+    put_pending,
+)
 
 BINS = 256
 MARGIN = 0.001  # of a guessed radius, for rounding
@@ -93,17 +100,26 @@ def _narrow(counts: Array, rank: int, low: int, high: int, shift: int) -> tuple[
 
 
 @device_function
-def _box_bits(trees: Trees, fit: int, node: int, place: int) -> int:
-    point = trees.points[fit, place >> LEAF_BITS]
-    total = f32(0)
+def _box_distances(trees: WideTrees, fit: int, first: int, place: int) -> Lanes:
+    """Squared, from a row to the nodes from `first` on."""
+    point, total = trees.points[fit, place >> LEAF_BITS], each_lane(f32(0))
     for axis in unrolled(point.shape[0]):
-        total = add_box_gap(total, trees, fit, node, axis, point[axis, place & (LEAF - 1)])
-    return float_bits(total)
+        lower = coordinate_at(trees.lower[fit], first, axis)
+        upper = coordinate_at(trees.upper[fit], first, axis)
+        total = add_gap(total, lower, upper, point[axis, place & (LEAF - 1)])
+    return total
 
 
 @device_function
 def _walk(
-    trees: Trees, fit: int, place: int, rank: int, low: int, high: int, counts: Array, held: Array
+    trees: WideTrees,
+    fit: int,
+    place: int,
+    rank: int,
+    low: int,
+    high: int,
+    counts: Array,
+    held: Array,
 ) -> tuple[int, int, int, int]:
     """Count and hold a row's distances in (low, high]. `high` falls once enough are below it.
 
@@ -111,13 +127,17 @@ def _walk(
     """
     points, shift, size = trees.points[fit], _clear(counts, low, high), 0
     below, seen, enough = each_lane(i32(0)), each_lane(i32(0)), rank + (rank >> 2)
-    passed, height = 0, 0
-    while passed < trees.leaves:
-        node, is_ahead = node_to_test(trees, place >> LEAF_BITS, passed, height)
-        wanted = is_ahead and _box_bits(trees, fit, node, place) <= high
-        while height == 0 and any_lane(wanted):
-            reached = first_wanted(node, wanted)
-            start = (reached - trees.leaves) * LEAF
+    pending, node, level = shared(MOST_PENDING, i32(0)), 0, 0
+    while level >= 0:
+        if node < trees.leaves:
+            if sum_lanes(seen) > enough and sum_lanes(below) < rank:
+                high = _narrow(counts, rank - sum_lanes(below), low, high, shift)[1]
+                enough = sum_lanes(seen) + (rank >> 2)
+            for first in range(node * BLOCK, (node + 1) * BLOCK, LANES):
+                put_pending(pending, trees, level, first, _box_distances(trees, fit, first, place))
+            node, level = next_node(pending, node, level, bits_float(high))
+        if node >= trees.leaves:
+            start = (node - trees.leaves) * LEAF
             for first in range(start, start + LEAF, LANES):
                 distances = distances_from(points, place, points, first)
                 is_real = lane_numbers() < i32(trees.size - first)
@@ -126,17 +146,20 @@ def _walk(
                 seen += where(bits <= i32(high), i32(1), i32(0))
                 inside = _count(counts, bits, low, high, shift)
                 size = max(size, append(held, min(size, held.shape[0] - 1), bits, inside))
-            wanted = wanted and node != reached
-        if sum_lanes(seen) > enough and sum_lanes(below) < rank:
-            high = _narrow(counts, rank - sum_lanes(below), low, high, shift)[1]
-            enough = sum_lanes(seen) + (rank >> 2)
-        passed, height = move_on(passed, height, wanted)
+            node, level = next_node(pending, node >> BLOCK_HEIGHT, level - 1, bits_float(high))
     return shift, size, i64(sum_lanes(below)), i64(sum_lanes(seen))
 
 
 @device_function
 def _ranked(
-    trees: Trees, fit: int, place: int, rank: int, low: int, high: int, counts: Array, held: Array
+    trees: WideTrees,
+    fit: int,
+    place: int,
+    rank: int,
+    low: int,
+    high: int,
+    counts: Array,
+    held: Array,
 ) -> int:
     """A row's distance of that rank, which is guessed to lie in (low, high]."""
     while True:
@@ -164,7 +187,7 @@ def _ranked(
 def select_high_ranks(
     fit: int,
     first: int,
-    trees: Trees,
+    trees: WideTrees,
     ranks: Annotated[I32, "entry"],
     cores: Annotated[F32, "entry place"],
 ) -> None:

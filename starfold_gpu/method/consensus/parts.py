@@ -40,12 +40,18 @@ def _link(
     rows, fits = labels.shape
     clusters, counts = labels.copy(), (labels != NOISE).astype(np.int32)
     ancestors, sizes = np.arange(rows, dtype=np.int32), np.ones(rows, np.int64)
+    between = neighbours.copy()  # an edge within a set becomes a loop, which takes no far read
     for bar in bars:
-        for ends in neighbours:
+        for ends in between:
             for row in range(rows):
+                if ends[row] == row:
+                    continue
                 a, b = find_root(ancestors, row), find_root(ancestors, int(ends[row]))
+                if a == b:
+                    ends[row] = row
+                    continue
                 alike = 0
-                for fit in range(fits * (a != b)):
+                for fit in range(fits):
                     alike += clusters[a, fit] == clusters[b, fit]
                 if alike < bar * fits - 0.01:  # most edges end here, with no read of the counts
                     continue
