@@ -27,7 +27,7 @@ class Units:
     @cached_property
     def rows(self) -> np.ndarray:
         """The rows that are fitted, ascending."""
-        return np.flatnonzero(self.representatives == np.arange(len(self.representatives)))
+        return _own_firsts(self.representatives)
 
     @property
     def owners(self) -> np.ndarray:
@@ -97,6 +97,11 @@ def _first_near(distinct: np.ndarray) -> np.ndarray:
     return np.where(merged & (firsts[firsts] == firsts), firsts, own)
 
 
+def _own_firsts(firsts: np.ndarray) -> np.ndarray:
+    """The rows that stand for themselves, which are all that any row names."""
+    return np.flatnonzero(firsts == np.arange(len(firsts)))
+
+
 def first_repeated(matrix: np.ndarray, identical: np.ndarray) -> np.ndarray:
     """For each row, the first row that it repeats or nearly does, given `first_identical`'s."""
     distinct, places = np.unique(identical, return_inverse=True)
@@ -119,7 +124,7 @@ def _first_beyond_chance(engine: Engine, matrix: np.ndarray, seed: int) -> np.nd
     """As `first_repeated`, but identical rows stay apart if coarse columns explain them."""
     identical = first_identical(matrix)
     firsts = first_repeated(matrix, identical)
-    share, distinct = _repeat_share(identical), np.unique(identical)
+    share, distinct = _repeat_share(identical), _own_firsts(identical)
     if share and share <= BEYOND_CHANCE * _repeats_by_chance(engine, matrix[distinct], seed):
         return np.where(firsts == identical, np.arange(len(matrix)), firsts)
     return firsts
@@ -141,7 +146,7 @@ def find_units(
     if not config.merge_repeats:
         return units
     firsts = _first_beyond_chance(engine, matrix[rows], seed)
-    distinct = np.unique(firsts)
+    distinct = np.flatnonzero(np.bincount(firsts))
     if len(distinct) < MIN_ROWS:
         raise InputError(
             f"at least {MIN_ROWS} distinct rows are needed, and these {len(rows):,} only repeat "

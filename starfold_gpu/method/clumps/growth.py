@@ -48,6 +48,7 @@ OWN_SHARE = 0.3  # of its rows, that an ellipsoid must keep from more promising 
 # A clump that is most of a table shapes the copies too, and promises nothing. So the ellipsoid at
 # the densest row grows to this size regardless.
 ALWAYS_TO = 1000
+FITTED_RUN = 1024  # rows that one thread sums
 # In rows for each axis: the pull of a fit towards no correlations, and towards the last shape.
 UNCORRELATED, UNCHANGED = 6.0, 0.5
 
@@ -93,40 +94,75 @@ class Earlier(NamedTuple):
 
 
 @kernel()
-def find_centres(
+def sum_points(
     own: int,
-    axis: int,
+    item: int,
     points: Annotated[F32, "table row axis"],
     earlier: Earlier,
     size: int,
     ellipsoids: Ellipsoids,
+    sums: Annotated[F64, "ellipsoid run axis"],
 ) -> None:
-    """The mean of the `size` nearest rows."""
-    table, keys, total = points[ellipsoids.tables[own]], earlier.keys[earlier.kept[own]], 0.0
-    for rank in range(size):
+    """The sum of each run of the `size` nearest rows."""
+    table, keys = points[ellipsoids.tables[own]], earlier.keys[earlier.kept[own]]
+    run, axis = split(item, points.shape[2])
+    total = 0.0
+    for rank in range(run * FITTED_RUN, min((run + 1) * FITTED_RUN, size)):
         total += f64(table[key_row(keys[rank]), axis])
+    sums[own, run, axis] = total
+
+
+@kernel()
+def find_centres(
+    own: int,
+    axis: int,
+    sums: Annotated[F64, "ellipsoid run axis"],
+    size: int,
+    ellipsoids: Ellipsoids,
+) -> None:
+    """Their mean."""
+    total = 0.0
+    for run in range(sums.shape[1]):
+        total += sums[own, run, axis]
     ellipsoids.centres[own, axis] = f32(total / f64(size))
+
+
+@kernel()
+def sum_products(
+    own: int,
+    item: int,
+    points: Annotated[F32, "table row axis"],
+    earlier: Earlier,
+    size: int,
+    ellipsoids: Ellipsoids,
+    sums: Annotated[F64, "ellipsoid run axis axis"],
+) -> None:
+    """Each run's sum of the products of their offsets from it, for one pair of axes."""
+    run, pair = split(item, points.shape[2] * points.shape[2])
+    axis, other = split(pair, points.shape[2])
+    if other <= axis:
+        table, keys = points[ellipsoids.tables[own]], earlier.keys[earlier.kept[own]]
+        centre, total = ellipsoids.centres[own], 0.0
+        for rank in range(run * FITTED_RUN, min((run + 1) * FITTED_RUN, size)):
+            point = table[key_row(keys[rank])]
+            total += f64(point[axis] - centre[axis]) * f64(point[other] - centre[other])
+        sums[own, run, axis, other] = total
 
 
 @kernel()
 def find_covariances(
     own: int,
     pair: int,
-    points: Annotated[F32, "table row axis"],
-    earlier: Earlier,
+    sums: Annotated[F64, "ellipsoid run axis axis"],
     size: int,
     ellipsoids: Ellipsoids,
 ) -> None:
-    """And their covariance, for one pair of axes."""
-    axis, other = split(pair, points.shape[2])
-    if other <= axis:
-        table, keys = points[ellipsoids.tables[own]], earlier.keys[earlier.kept[own]]
-        centre, total = ellipsoids.centres[own], 0.0
-        for rank in range(size):
-            point = table[key_row(keys[rank])]
-            total += f64(point[axis] - centre[axis]) * f64(point[other] - centre[other])
-        ellipsoids.covariances[own, axis, other] = total / f64(size - 1)
-        ellipsoids.covariances[own, other, axis] = total / f64(size - 1)
+    """And their covariance."""
+    axis, other = split(pair, sums.shape[2])
+    total = 0.0
+    for run in range(sums.shape[1]):
+        total += sums[own, run, max(axis, other), min(axis, other)]
+    ellipsoids.covariances[own, axis, other] = total / f64(size - 1)
 
 
 @kernel()
@@ -182,6 +218,18 @@ def _blank(engine: Engine, tables: np.ndarray, axes: int) -> Ellipsoids:
     centres = engine.empty((len(tables), axes), np.float32)
     covariances = engine.full((len(tables), axes, axes), 0, np.float64)
     return Ellipsoids(engine.upload(tables, np.int32), centres, covariances)
+
+
+def _fit(engine: Engine, points: Any, earlier: Earlier, size: int, ellipsoids: Ellipsoids) -> None:
+    """Fill in each one's centre and shape, from the first `size` rows of its earlier list."""
+    (count, axes), runs = ellipsoids.centres.shape, -(-size // FITTED_RUN)
+    sums = engine.empty((count, runs, axes), np.float64)
+    engine.launch(sum_points, (count, runs * axes), points, earlier, size, ellipsoids, sums)
+    engine.launch(find_centres, (count, axes), sums, size, ellipsoids)
+    sums = engine.empty((count, runs, axes, axes), np.float64)
+    engine.launch(sum_products, (count, runs * axes**2), points, earlier, size, ellipsoids, sums)
+    engine.launch(find_covariances, (count, axes**2), sums, size, ellipsoids)
+    engine.launch(steady_shapes, (1, count), earlier, size, ellipsoids)
 
 
 def _score(
@@ -240,9 +288,7 @@ def grow(
         earlier = Earlier(ellipsoids.covariances, metrics.whiteners, keys, survivors)
         tables, densest = tables[kept], densest[kept]
         ellipsoids = _blank(engine, tables, axes)
-        engine.launch(find_centres, (len(kept), axes), points, earlier, size, ellipsoids)
-        engine.launch(find_covariances, (len(kept), axes**2), points, earlier, size, ellipsoids)
-        engine.launch(steady_shapes, (1, len(kept)), earlier, size, ellipsoids)
+        _fit(engine, points, earlier, size, ellipsoids)
         metrics = find_metrics(engine, ellipsoids)
         keys, scores, promise = _score(engine, indexed, background, ellipsoids, metrics, size)
         score, sizes = map(engine.download, scores)
