@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -19,7 +19,7 @@ from starfold_gpu.devices import self_test, stage_checks
 from starfold_gpu.engines import cuda, diagnosis
 from starfold_gpu.engines.cpu import CpuEngine
 
-MILLION_ROWS_SECONDS = 400  # generous: `bench.warps` leaves out the host, and assumes packets
+MILLION_ROWS_SECONDS = 120
 
 
 class Log:
@@ -46,16 +46,13 @@ def _equal(difference: str | None) -> str:
 
 def _check_stage(name: str) -> str:
     with CpuEngine(2) as cpu, cuda.CupyEngine(2) as gpu:
-        expected, on_gpu = stage_checks.outputs(name, cpu), partial(stage_checks.outputs, name, gpu)
-        alone = first_difference(expected, _with_lanes_alone(on_gpu), name)
-        in_packets = first_difference(expected, on_gpu(), name)
-    if alone == in_packets:
-        return _equal(alone)
-    return f"FAILED: in packets, {_equal(in_packets)}; one lane to a thread, {_equal(alone)}"
+        expected, found = (stage_checks.outputs(name, engine) for engine in (cpu, gpu))
+        return _equal(first_difference(expected, found, name))
 
 
-def _check_run(x, config, on_cpu: Callable[[], starfold.Result]) -> str:
-    return _equal(first_difference(on_cpu(), starfold.recover(x, config=config, engine="cupy")))
+def _check_run(x, config) -> str:
+    on_each = (starfold.recover(x, config=config, engine=engine) for engine in ("cpu", "cupy"))
+    return _equal(first_difference(*on_each))
 
 
 def _time_run(x, config, engine: str, repeats: int) -> dict:
@@ -98,11 +95,6 @@ def _time_clumps(rows: int) -> dict[str, float]:
     return {"seconds": round(time.perf_counter() - began, 2), "clumps": found.n_clumps}
 
 
-def _with_lanes_alone(work: Callable[[], object]) -> object:
-    with mock.patch.object(cuda.CupyEngine, "packets", False):
-        return work()
-
-
 def _tables() -> dict:
     real = table_path("apogee").exists()
     second = (
@@ -120,26 +112,20 @@ def run(log: Log, tiny: bool) -> None:
         (SMALL, {"tiny": survey(70, 3, 2).x}) if tiny else (starfold.Config(), _tables())
     )
 
-    def add_both(name: str, work: Callable[[], object], needs_seconds: float = 0) -> None:
-        """No device has yet timed packets against one lane to a thread."""
-        log.add(name, work, needs_seconds)
-        log.add(f"{name}, one lane to a thread", partial(_with_lanes_alone, work), needs_seconds)
-
     if not problems["cupy"]:
         for name in stage_checks.CHECKS:
             log.add(f"check {name}", partial(_check_stage, name))
         for name, x in tables.items():  # only a narrow one is searched for clumps
-            on_cpu = cache(partial(starfold.recover, x, config=config, engine="cpu"))
-            add_both(f"check a whole run of {name}", partial(_check_run, x, config, on_cpu))
-            add_both(f"run {name} on cupy", partial(_time_run, x, config, "cupy", 1 if tiny else 2))
-        add_both("seconds by kernel", partial(_time_kernels, x, config))
+            log.add(f"check a whole run of {name}", partial(_check_run, x, config))
+            log.add(f"run {name} on cupy", partial(_time_run, x, config, "cupy", 1 if tiny else 2))
+        log.add("seconds by kernel", partial(_time_kernels, x, config))
     for name, x in tables.items():
         log.add(f"run {name} on cpu", partial(_time_run, x, config, "cpu", 1), 30)
     if not problems["cupy"]:
         large, huge = (90, 110) if tiny else (10**6, 10**7)
-        add_both(f"one fit of {huge:,} x 8 on cupy", partial(_time_fit, huge), 60)
-        add_both(f"clumps of {large:,} x 8 on cupy", partial(_time_clumps, large), 90)
-        add_both(
+        log.add(f"one fit of {huge:,} x 8 on cupy", partial(_time_fit, huge), 60)
+        log.add(f"clumps of {large:,} x 8 on cupy", partial(_time_clumps, large), 90)
+        log.add(
             f"run {large:,} x 8 on cupy",
             lambda: _time_run(survey(large, 8).x, config, "cupy", 1),
             MILLION_ROWS_SECONDS,

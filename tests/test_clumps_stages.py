@@ -5,10 +5,11 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
 
+from starfold_gpu.fitting.primitives.arithmetic import NO_KEY
 from starfold_gpu.fitting.primitives.kdtree import build_trees
 from starfold_gpu.fitting.primitives.wide_tree import widen
-from starfold_gpu.method.clumps import ellipsoids as ellipsoid_lists
 from starfold_gpu.method.clumps import growth, small_algebra
+from starfold_gpu.method.clumps import nearest_rows as ellipsoid_lists
 from starfold_gpu.method.clumps.background import (
     Background,
     Scaled,
@@ -17,16 +18,11 @@ from starfold_gpu.method.clumps.background import (
     scale_table,
 )
 from starfold_gpu.method.clumps.candidates import Candidate, without_repeats, without_rims
-from starfold_gpu.method.clumps.ellipsoids import (
-    Ellipsoids,
-    distances_of,
-    find_metrics,
-    nearest_rows,
-    rows_of,
-)
+from starfold_gpu.method.clumps.ellipsoids import Ellipsoids, find_metrics
 from starfold_gpu.method.clumps.growth import grow
 from starfold_gpu.method.clumps.measurements import Measurements
 from starfold_gpu.method.clumps.members import Members, measure
+from starfold_gpu.method.clumps.nearest_rows import Reach, distances_of, nearest_rows, rows_of
 from starfold_gpu.method.clumps.profiles import Gaussian
 from starfold_gpu.method.clumps.score import (
     LEAST_SCORE,
@@ -84,6 +80,25 @@ def test_a_walk_of_any_depth_lists_what_a_sort_does_for_needles_too(cpu, rows, m
         monkeypatch.setattr(ellipsoid_lists, "SORTED_PER_INSERTION", sorted_per_insertion)
         found.append(nearest_rows(cpu, *search))
     assert np.array_equal(*found)
+
+
+@pytest.mark.parametrize("fewest", [3, 40])
+def test_a_search_lists_all_within_its_reach_and_goes_farther_for_the_fewest(
+    engine, fewest, monkeypatch
+):
+    monkeypatch.setattr(ellipsoid_lists, "SORTED_PER_INSERTION", 0)
+    random = np.random.default_rng(fewest)
+    trees = widen(engine, build_trees(engine, engine.upload(random.normal(size=(1, 900, 4)), "f4")))
+    fields = np.zeros(8), random.normal(size=(8, 4)), covariances(random, 8, 4)
+    ellipsoids = Ellipsoids(*map(engine.upload, fields, ("i4", "f4", "f8")))
+    search = trees, ellipsoids, find_metrics(engine, ellipsoids)
+    full = engine.download(nearest_rows(engine, *search, 50))
+    within = np.array([1, 2, 3, 4, 39, 40, 41, 50])
+    radii = distances_of(full)[np.arange(8), within - 1]
+    reach = Reach(engine.upload(radii, "f4"), fewest)
+    listed = np.where(within < fewest, 40, np.minimum(within, 40))[:, None]
+    expected = np.where(np.arange(40) < listed, full[:, :40], NO_KEY)
+    assert np.array_equal(engine.download(nearest_rows(engine, *search, 40, reach)), expected)
 
 
 @pytest.mark.parametrize("fitted", [8, 90, 1500])
@@ -177,6 +192,7 @@ def test_shorter_lists_of_the_background_change_no_candidate(cpu, monkeypatch):
 
     short = scores()
     monkeypatch.setattr(growth, "background_for_promise", lambda largest: 6000)
+    monkeypatch.setattr(growth, "FEWEST_COUNTED", 6000)  # so that no radius limits them
     monkeypatch.setattr(cpu, "launch", launch_with_all_chosen)
     full = scores()
     assert (short != full).any() and full.max() > LEAST_SCORE

@@ -35,6 +35,7 @@ SCRATCH_BYTES = {
     "select_core_distances": 1536,
     "select_high_ranks": 1536,
     "collect_nearest": 2048,
+    "collect_in_ellipsoids": 1152,
 }
 
 

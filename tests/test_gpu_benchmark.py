@@ -16,17 +16,16 @@ def test_it_fails_if_cupy_is_broken(tmp_path, monkeypatch):
     assert results["engine cupy"].startswith("FAILED: CuPy cannot be imported")
 
 
-def test_it_says_which_mapping_differs(monkeypatch):
+def test_it_says_where_a_stage_differs(monkeypatch):
     def faulty(engine):
-        return [engine.upload([getattr(engine, "packets", False)], "i4")]
+        return [engine.upload([0, engine.shares_host_memory], "i4")]
 
     monkeypatch.setitem(stage_checks.CHECKS, "faulty", faulty)
     with emulated_gpu():
-        packets, alone = gpu._check_stage("faulty").split(";")
-    assert packets.startswith("FAILED") and "differs" in packets and alone.endswith("equal bits")
+        assert gpu._check_stage("faulty").startswith("FAILED: first differs at faulty")
 
 
-def test_a_million_rows_are_not_started_with_five_minutes_left(tmp_path, monkeypatch):
+def test_a_million_rows_are_not_started_with_two_minutes_left(tmp_path, monkeypatch):
     monkeypatch.setattr(diagnosis, "cupy_problem", lambda: None)
     monkeypatch.setattr(diagnosis, "cuml_problem", lambda: "absent")
     for work in (
@@ -38,10 +37,9 @@ def test_a_million_rows_are_not_started_with_five_minutes_left(tmp_path, monkeyp
         "_time_clumps",
     ):
         monkeypatch.setattr(gpu, work, lambda *_: "done")
-    for options, outcome in ((["--minutes", "5"], "skipped"), ([], "done")):
+    for options, outcome in ((["--minutes", "2"], "skipped"), ([], "done")):
         assert gpu.main([*options, "--output", str(tmp_path)]) == 0
         results = json.loads((tmp_path / "gpu.json").read_text())["results"]
         assert results["run 1,000,000 x 8 on cupy"].startswith(outcome)
-        assert results["run 1,000,000 x 8 on cupy, one lane to a thread"].startswith(outcome)
         assert results["one fit of 10,000,000 x 8 on cupy"] == "done"
         assert results["clumps of 1,000,000 x 8 on cupy"] == "done"

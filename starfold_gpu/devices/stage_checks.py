@@ -34,10 +34,11 @@ from starfold_gpu.fitting.umap.layout import lay_out
 from starfold_gpu.fitting.umap.schedule import Plan
 from starfold_gpu.method.clumps.background import Background, index_tables, scale_table
 from starfold_gpu.method.clumps.candidates import Candidate
-from starfold_gpu.method.clumps.ellipsoids import Ellipsoids, find_metrics, nearest_rows
+from starfold_gpu.method.clumps.ellipsoids import Ellipsoids, find_metrics
 from starfold_gpu.method.clumps.growth import grow
 from starfold_gpu.method.clumps.measurements import Measurements
 from starfold_gpu.method.clumps.mixture import fit_mixture
+from starfold_gpu.method.clumps.nearest_rows import nearest_rows
 from starfold_gpu.method.clumps.profiles import outer
 from starfold_gpu.method.clumps.windows import DeviceTable
 from starfold_gpu.method.config import Config

@@ -37,7 +37,7 @@ def find_placeholder(matrix: np.ndarray, index: int) -> tuple[float, int] | None
         starts = np.flatnonzero(ascending[1:] != ascending[:-1]) + 1
         for start in starts[: max(0, min(LAYERS, len(starts) + 1 - FEWEST_LEVELS))]:
             value, rest = float(ascending[start - 1]), ascending[start:]
-            inner = rest[rest != rest[-1]]  # the far end may hold a placeholder too
+            inner = ascending[start : starts[-1]]  # the far end may hold a placeholder too
             width = abs(inner[len(inner) // 20] / 8 - inner[-1 - len(inner) // 20] / 8)
             if abs(rest[0] / 8 - value / 8) > FAR * width > 0 and _is_a_pile(matrix, index, value):
                 return value, int((values == value).sum())

@@ -8,8 +8,8 @@ import numpy as np
 
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.method.clumps.background import Background, Indexed, index_tables
-from starfold_gpu.method.clumps.ellipsoids import rows_of
 from starfold_gpu.method.clumps.growth import grow
+from starfold_gpu.method.clumps.nearest_rows import rows_of
 from starfold_gpu.method.clumps.profiles import Gaussian, moments
 from starfold_gpu.method.clumps.score import LEAST_SCORE
 from starfold_gpu.method.clumps.shapes import are_near
@@ -34,9 +34,9 @@ def find_candidates(
 ) -> list[Candidate]:
     found = []
     for _, scores, sizes, on_device in grow(engine, indexed, background, largest):
-        keys = engine.download(on_device)
-        for own in np.flatnonzero(scores >= LEAST_SCORE):
-            rows = rows_of(keys[own, : int(OUTSKIRTS * sizes[own]) + OUTSKIRTS_BEYOND])
+        for own in np.flatnonzero(scores >= LEAST_SCORE).tolist():
+            keys = on_device[own : own + 1].reshape(-1)
+            rows = rows_of(engine.download(keys[: int(OUTSKIRTS * sizes[own]) + OUTSKIRTS_BEYOND]))
             found.append(Candidate(float(scores[own]), rows[: sizes[own]], rows))
     return found
 

@@ -9,34 +9,34 @@ import numpy as np
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.engines.language import (
     F32,
-    F64,
     I32,
     I64,
     atomic_add,
     atomic_min,
     f32,
-    f64,
     i64,
     kernel,
 )
-from starfold_gpu.fitting.primitives.algebra import split
-from starfold_gpu.fitting.primitives.arithmetic import NO_KEY, key_row, make_key
-from starfold_gpu.method.clumps.background import Background, Indexed
-from starfold_gpu.method.clumps.ellipsoids import (
-    LEAST_VARIANCE,
-    Ellipsoids,
-    Metrics,
-    find_metrics,
-    nearest_rows,
+from starfold_gpu.fitting.primitives.arithmetic import (
+    FAR,
+    NO_KEY,
+    key_row,
+    make_key,
 )
+from starfold_gpu.method.clumps.background import Background, Indexed
+from starfold_gpu.method.clumps.ellipsoids import Ellipsoids, Metrics, find_metrics
+from starfold_gpu.method.clumps.nearest_rows import Reach, nearest_rows
 from starfold_gpu.method.clumps.peaks import find_peaks
+from starfold_gpu.method.clumps.refitting import Earlier, guess_radii, refit
 from starfold_gpu.method.clumps.score import (
+    FEWEST_COUNTED,
     RUN,
     Lists,
     Scores,
     background_for_promise,
     core_sizes,
     find_cores,
+    limit_background,
     measure_promise,
     score_cores,
 )
@@ -48,9 +48,6 @@ OWN_SHARE = 0.3  # of its rows, that an ellipsoid must keep from more promising 
 # A clump that is most of a table shapes the copies too, and promises nothing. So the ellipsoid at
 # the densest row grows to this size regardless.
 ALWAYS_TO = 1000
-FITTED_RUN = 1024  # rows that one thread sums
-# In rows for each axis: the pull of a fit towards no correlations, and towards the last shape.
-UNCORRELATED, UNCHANGED = 6.0, 0.5
 
 
 class Round(NamedTuple):
@@ -82,108 +79,6 @@ def start_ellipsoids(
     for axis in range(points.shape[2]):
         balls.centres[own, axis] = points[table, start, axis]
         balls.covariances[own, axis, axis] = 1.0
-
-
-class Earlier(NamedTuple):
-    """The last round's shapes and lists, and which of them go on."""
-
-    shapes: Annotated[F64, "earlier axis axis"]
-    whiteners: Annotated[F32, "earlier axis axis"]
-    keys: Annotated[I64, "earlier rank"]
-    kept: Annotated[I32, "ellipsoid"]
-
-
-@kernel()
-def sum_points(
-    own: int,
-    item: int,
-    points: Annotated[F32, "table row axis"],
-    earlier: Earlier,
-    size: int,
-    ellipsoids: Ellipsoids,
-    sums: Annotated[F64, "ellipsoid run axis"],
-) -> None:
-    """The sum of each run of the `size` nearest rows."""
-    table, keys = points[ellipsoids.tables[own]], earlier.keys[earlier.kept[own]]
-    run, axis = split(item, points.shape[2])
-    total = 0.0
-    for rank in range(run * FITTED_RUN, min((run + 1) * FITTED_RUN, size)):
-        total += f64(table[key_row(keys[rank]), axis])
-    sums[own, run, axis] = total
-
-
-@kernel()
-def find_centres(
-    own: int,
-    axis: int,
-    sums: Annotated[F64, "ellipsoid run axis"],
-    size: int,
-    ellipsoids: Ellipsoids,
-) -> None:
-    """Their mean."""
-    total = 0.0
-    for run in range(sums.shape[1]):
-        total += sums[own, run, axis]
-    ellipsoids.centres[own, axis] = f32(total / f64(size))
-
-
-@kernel()
-def sum_products(
-    own: int,
-    item: int,
-    points: Annotated[F32, "table row axis"],
-    earlier: Earlier,
-    size: int,
-    ellipsoids: Ellipsoids,
-    sums: Annotated[F64, "ellipsoid run axis axis"],
-) -> None:
-    """Each run's sum of the products of their offsets from it, for one pair of axes."""
-    run, pair = split(item, points.shape[2] * points.shape[2])
-    axis, other = split(pair, points.shape[2])
-    if other <= axis:
-        table, keys = points[ellipsoids.tables[own]], earlier.keys[earlier.kept[own]]
-        centre, total = ellipsoids.centres[own], 0.0
-        for rank in range(run * FITTED_RUN, min((run + 1) * FITTED_RUN, size)):
-            point = table[key_row(keys[rank])]
-            total += f64(point[axis] - centre[axis]) * f64(point[other] - centre[other])
-        sums[own, run, axis, other] = total
-
-
-@kernel()
-def find_covariances(
-    own: int,
-    pair: int,
-    sums: Annotated[F64, "ellipsoid run axis axis"],
-    size: int,
-    ellipsoids: Ellipsoids,
-) -> None:
-    """And their covariance."""
-    axis, other = split(pair, sums.shape[2])
-    total = 0.0
-    for run in range(sums.shape[1]):
-        total += sums[own, run, max(axis, other), min(axis, other)]
-    ellipsoids.covariances[own, axis, other] = total / f64(size - 1)
-
-
-@kernel()
-def steady_shapes(_: int, own: int, earlier: Earlier, size: int, ellipsoids: Ellipsoids) -> None:
-    """Hold a covariance back from fitting the noise of its `size` rows."""
-    last, covariance = earlier.kept[own], ellipsoids.covariances[own]
-    whitener, axes = earlier.whiteners[last], covariance.shape[0]
-    growth = 0.0  # the mean variance, in the last metric
-    for column in range(axes):
-        for axis in range(column + 1):
-            for other in range(column + 1):
-                weight = f64(whitener[axis, column]) * f64(whitener[other, column])
-                growth += weight * covariance[axis, other] / f64(axes)
-    correlated = f64(size) / (f64(size) + UNCORRELATED * f64(axes))
-    changed = f64(size) / (f64(size) + UNCHANGED * f64(axes))
-    for axis in range(axes):
-        for other in range(axes):
-            fitted = covariance[axis, other] * (1.0 if axis == other else correlated)
-            held = growth * earlier.shapes[last, axis, other]
-            covariance[axis, other] = changed * fitted + (1.0 - changed) * held
-        covariance[axis, axis] += LEAST_VARIANCE
 
 
 class Claims(NamedTuple):
@@ -220,39 +115,32 @@ def _blank(engine: Engine, tables: np.ndarray, axes: int) -> Ellipsoids:
     return Ellipsoids(engine.upload(tables, np.int32), centres, covariances)
 
 
-def _fit(engine: Engine, points: Any, earlier: Earlier, size: int, ellipsoids: Ellipsoids) -> None:
-    """Fill in each one's centre and shape, from the first `size` rows of its earlier list."""
-    (count, axes), runs = ellipsoids.centres.shape, -(-size // FITTED_RUN)
-    sums = engine.empty((count, runs, axes), np.float64)
-    engine.launch(sum_points, (count, runs * axes), points, earlier, size, ellipsoids, sums)
-    engine.launch(find_centres, (count, axes), sums, size, ellipsoids)
-    sums = engine.empty((count, runs, axes, axes), np.float64)
-    engine.launch(sum_products, (count, runs * axes**2), points, earlier, size, ellipsoids, sums)
-    engine.launch(find_covariances, (count, axes**2), sums, size, ellipsoids)
-    engine.launch(steady_shapes, (1, count), earlier, size, ellipsoids)
-
-
 def _score(
     engine: Engine,
     indexed: Indexed,
     background: Background,
     ellipsoids: Ellipsoids,
     metrics: Metrics,
+    radii: Any,
     size: int,
 ) -> tuple[Any, Scores, Any]:
     """Each ellipsoid's nearest rows, its best core, and its promise."""
     (count, axes), listed = ellipsoids.centres.shape, LISTED_PER_ROW * size + LISTED_BEYOND
-    rows = nearest_rows(engine, indexed.wide_trees, ellipsoids, metrics, listed)
+    reach = Reach(radii, listed)
+    rows = nearest_rows(engine, indexed.wide_trees, ellipsoids, metrics, listed, reach)
     sizes, grid = core_sizes(size, rows.shape[1]), (1, count)
     cores = find_cores(engine, indexed.spacings, axes, ellipsoids.tables, rows, sizes)
 
     # Few can score, and the others need only a short list of the background.
+    for_score, for_promise = (engine.empty((count,), np.float32) for _ in range(2))
+    engine.launch(limit_background, grid, rows, cores, for_score, for_promise)
     in_background = partial(nearest_rows, engine, background.wide_trees, ellipsoids, metrics)
     scores = Scores(engine.empty((count,), np.float64), engine.empty((count,), np.int32))
-    lists = Lists(rows, in_background(listed, cores.may_score))
+    lists = Lists(rows, in_background(listed, Reach(for_score, listed)))
     engine.launch(score_cores, grid, lists, cores, axes, scores)
     promise = engine.empty((count,), np.float32)
-    lists = Lists(rows, in_background(background_for_promise(int(sizes[-1]))))
+    most = background_for_promise(int(sizes[-1]))
+    lists = Lists(rows, in_background(most, Reach(for_promise, FEWEST_COUNTED)))
     engine.launch(measure_promise, grid, lists, cores, axes, promise)
     return rows, scores, promise
 
@@ -288,9 +176,14 @@ def grow(
         earlier = Earlier(ellipsoids.covariances, metrics.whiteners, keys, survivors)
         tables, densest = tables[kept], densest[kept]
         ellipsoids = _blank(engine, tables, axes)
-        _fit(engine, points, earlier, size, ellipsoids)
+        refit(engine, points, earlier, size, ellipsoids)
         metrics = find_metrics(engine, ellipsoids)
-        keys, scores, promise = _score(engine, indexed, background, ellipsoids, metrics, size)
+        radii = engine.full((len(kept),), float(FAR), np.float32)
+        if size > FIRST_SIZE:  # the first list is too short to tell
+            engine.launch(guess_radii, (1, len(kept)), earlier, metrics, radii)
+        keys, scores, promise = _score(
+            engine, indexed, background, ellipsoids, metrics, radii, size
+        )
         score, sizes = map(engine.download, scores)
         yield Round(tables, score, sizes, keys)
         owners.fill(NO_KEY)

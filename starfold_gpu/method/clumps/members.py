@@ -1,5 +1,7 @@
 """From the mixture's components to clumps: which belong together, and what each measures."""
 
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -38,13 +40,15 @@ def _log_density(component: Component) -> float:
     return np.log(component.count) - np.linalg.slogdet(component.extent.scatter)[1] / 2
 
 
-def _touch(first: Windowed, second: Windowed, points: np.ndarray) -> bool:
+def _may_touch(first: Windowed, second: Windowed) -> bool:
     extents = first.component.extent, second.component.extent
     unlike = abs(_log_density(first.component) - _log_density(second.component)) > np.log(UNLIKE)
-    if not are_near(*extents) or (unlike and first.component.source != second.component.source):
-        return False
-    both = _pooled([first, second])
-    return not has_valley(*extents, points[both.rows], both.probability)
+    return are_near(*extents) and (not unlike or first.component.source == second.component.source)
+
+
+def _has_valley_between(points: np.ndarray, pair: list[Windowed]) -> bool:
+    both, (first, second) = _pooled(pair), (own.component.extent for own in pair)
+    return has_valley(first, second, points.take(both.rows, 0), both.probability)
 
 
 def join_components(engine: Engine, windows: list[Windowed], points: np.ndarray) -> list[Members]:
@@ -62,8 +66,10 @@ def join_components(engine: Engine, windows: list[Windowed], points: np.ndarray)
     held = by_row([own.rows[own.probability > NEGLIGIBLE] for own in windows])
     overlaps = seen @ held.T
     links = triu(overlaps + overlaps.T, 1, "coo")
-    pairs = zip(links.row, links.col, strict=True)
-    links.data[:] = [_touch(windows[a], windows[b], points) for a, b in pairs]
+    pairs = [[windows[a], windows[b]] for a, b in zip(links.row, links.col, strict=True)]
+    links.data[:] = near = [_may_touch(*pair) for pair in pairs]
+    parted = engine.map_on_host(partial(_has_valley_between, points), compress(pairs, near))
+    links.data[np.flatnonzero(near)] = np.logical_not(parted)
     links.eliminate_zeros()
     clumps: dict[int, list[Windowed]] = {}
     for clump, window in zip(connected_components(links, directed=False)[1], windows, strict=True):

@@ -11,13 +11,8 @@ import numpy as np
 from starfold_gpu.engines.engine import Engine
 from starfold_gpu.fitting.primitives.wide_tree import WideTrees
 from starfold_gpu.method.clumps.candidates import Candidate, in_any, without_repeats
-from starfold_gpu.method.clumps.ellipsoids import (
-    Ellipsoids,
-    distances_of,
-    find_metrics,
-    nearest_rows,
-    rows_of,
-)
+from starfold_gpu.method.clumps.ellipsoids import Ellipsoids, find_metrics
+from starfold_gpu.method.clumps.nearest_rows import distances_of, nearest_rows, rows_of
 from starfold_gpu.method.clumps.profiles import Gaussian, Profile, moments
 from starfold_gpu.method.clumps.settling import Component, Windowed, settle
 from starfold_gpu.method.clumps.shapes import halves

@@ -26,6 +26,7 @@ from starfold_gpu.engines.language import (
     sqrt,
 )
 from starfold_gpu.fitting.primitives.arithmetic import (
+    FAR,
     decay,
     first_at_least,
     key_row,
@@ -34,6 +35,7 @@ from starfold_gpu.fitting.primitives.arithmetic import (
     make_key,
 )
 from starfold_gpu.method.clumps.background import COPIES, TINY, Spacings
+from starfold_gpu.method.clumps.nearest_rows import NOWHERE
 
 LEAST_SCORE = 7.0  # that is worth testing against copies; most of them reach less
 SMALLEST_CORE = 5
@@ -47,7 +49,7 @@ FEWEST_COUNTED = 6  # background rows; nearer in, their number is taken to go wi
 LEAST_EDGE, EDGE_PER_MISFIT, MOST_EDGE = 2.5, 3.0, 13.0
 # An edge is a score by itself, less what comes of fitting the ellipsoid to the same rows.
 OVERFIT, OVERFIT_PER_AXIS = 4.0, 2.0
-RUN = 128
+RUN = 128  # rows of a list that one thread takes
 
 
 class Lists(NamedTuple):
@@ -273,6 +275,21 @@ def score_cores(_: int, own: int, lists: Lists, cores: Cores, axes: int, scores:
 def background_for_promise(largest_core: int) -> int:
     """With this many background rows in it a core has no promise, so no more need be listed."""
     return max(math.ceil(COPIES * largest_core / LEAST_CONTRAST), FEWEST_COUNTED)
+
+
+@kernel()
+def limit_background(
+    _: int,
+    own: int,
+    rows: Annotated[I64, "ellipsoid rank"],
+    cores: Cores,
+    for_score: Annotated[F32, "ellipsoid"],
+    for_promise: Annotated[F32, "ellipsoid"],
+) -> None:
+    """The squared radii in which the background is wanted. A promise looks only at the cores."""
+    largest = cores.sizes[cores.sizes.shape[0] - 1]
+    for_score[own] = FAR if cores.may_score[own] != 0 else NOWHERE
+    for_promise[own] = f32(_radius(rows[own], largest))
 
 
 @kernel()

@@ -28,6 +28,7 @@ from starfold_gpu.engines.language import (
     scratch,
     sqrt,
     store,
+    unrolled,
 )
 from starfold_gpu.fitting.primitives.algebra import split
 from starfold_gpu.fitting.primitives.arithmetic import exp, gather
@@ -180,6 +181,38 @@ def sum_residuals(
         store(sums[part, chunk, term], lane, totals[term])
 
 
+@kernel(lanes=STRIP, fixed_axes="axis")
+def sum_offsets(
+    part: int,
+    item: int,
+    slots: Slots,
+    chunks: Chunks,
+    centres: Annotated[F64, "part window axis"],
+    weights: Annotated[F64, "part slot"],
+    sums: Annotated[F64, f"part chunk term lane={STRIP}"],
+) -> None:
+    """Each lane's sums of w, w^2, w offset, and by pairs of axes w offset offset^T."""
+    chunk, lane, zero = item // STRIP, item & (STRIP - 1), each_lane(0.0)
+    centre, axes = centres[part, chunks.windows[chunk]], slots.points.shape[1]
+    offsets, totals = scratch(CLUMP_COLUMNS, zero), scratch(_MOST_TERMS, zero)
+    terms = 2 + axes * (axes + 3) // 2
+    for term in unrolled(terms):
+        totals[term] = zero
+    for strip in range(chunks.spans[chunk, 0], chunks.spans[chunk, 1]):
+        weight, pair = load(weights[part], strip * STRIP + lane), 2 + axes
+        totals[0] = totals[0] + weight
+        totals[1] = fma(weight, weight, totals[1])
+        for axis in unrolled(axes):
+            offsets[axis] = load(slots.points[strip, axis], lane) - centre[axis]
+            weighted = weight * offsets[axis]
+            totals[2 + axis] = totals[2 + axis] + weighted
+            for other in unrolled(axis + 1):
+                totals[pair] = fma(weighted, offsets[other], totals[pair])
+                pair += 1
+    for term in unrolled(terms):
+        store(sums[part, chunk, term], lane, totals[term])
+
+
 @kernel()
 def add_chunks(
     part: int,
@@ -268,22 +301,42 @@ class Windows:
         self.launch(evaluate_gaussians, len(counts), chunks, self._models(models), *scales, out)
 
     def residuals(self, chunks: Chunks, models: Gaussian, weights: Any) -> Residuals:
-        engine, (parts, count, axes) = self._engine, models.centre.shape
-        terms = 2 + axes * (axes + 2)
+        if self.slots.terms:
+            arguments = chunks, self._models(models), weights
+            return Residuals(*self._reduce(sum_residuals, *arguments, matrices=2))
+        # With no errors every row has one precision, which can wait until after the sums.
+        found, precision = (
+            self.offsets(chunks, models.centre, weights),
+            np.linalg.inv(models.scatter),
+        )
+        return found._replace(
+            pull=np.matvec(precision, found.pull),
+            squared_pull=precision @ found.squared_pull @ precision,
+            precision=precision,
+        )
+
+    def offsets(self, chunks: Chunks, centres: np.ndarray, weights: Any) -> Residuals:
+        """With a precision of 1, a pull is just the offset."""
+        arguments = chunks, self._engine.upload(centres, np.float64), weights
+        fields = *self._reduce(sum_offsets, *arguments, matrices=1), np.eye(self._axes)
+        return Residuals._make(fields)
+
+    def _reduce(
+        self, kernel: Kernel, chunks: Chunks, models: Any, weights: Any, matrices: int
+    ) -> Any:
+        """The kernel's sums of w and w^2, and its mean vector and symmetric matrices."""
+        engine, axes = self._engine, self._axes
+        parts, count = weights.shape[0], chunks.firsts.shape[0] - 1
+        terms = 2 + axes + matrices * axes * (axes + 1) // 2
         sums = engine.empty((parts, chunks.windows.shape[0], terms, STRIP), np.float64)
         totals = engine.empty((parts, count, terms), np.float64)
-        self.launch(sum_residuals, parts, chunks, self._models(models), weights, sums)
+        self.launch(kernel, parts, chunks, models, weights, sums)
         engine.launch(add_chunks, (parts, count * terms), chunks, sums, totals)
         found = engine.download(totals)
         means, low, high = found / found[..., :1], *np.sort(np.indices((axes, axes)), axis=0)
-        pairs = 2 + axes + high * (high + 1) + 2 * low
-        by_axis = means[..., 2 : 2 + axes], means[..., pairs], means[..., pairs + 1]
-        return Residuals(found[..., 0], found[..., 1], *by_axis)
-
-    def offsets(self, chunks: Chunks, centres: np.ndarray, weights: Any) -> Residuals:
-        """With a scatter of 1 and no errors, a pull is just the offset."""
-        identity = np.broadcast_to(np.eye(self._axes), (*centres.shape, self._axes))
-        return self.without_errors().residuals(chunks, Gaussian(centres, identity), weights)
+        pairs = 2 + axes + matrices * (high * (high + 1) // 2 + low)
+        by_pair = (means[..., pairs + matrix] for matrix in range(matrices))
+        return found[..., 0], found[..., 1], means[..., 2 : 2 + axes], *by_pair
 
     def _models(self, models: Gaussian) -> Models:
         return Models(*(self._engine.upload(own, np.float64) for own in models))
