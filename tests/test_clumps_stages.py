@@ -24,6 +24,7 @@ from starfold_gpu.method.clumps.measurements import Measurements
 from starfold_gpu.method.clumps.members import Members, measure
 from starfold_gpu.method.clumps.nearest_rows import Reach, distances_of, nearest_rows, rows_of
 from starfold_gpu.method.clumps.profiles import Gaussian
+from starfold_gpu.method.clumps.refitting import FITTED_RUN, Earlier, refit, steady_shapes
 from starfold_gpu.method.clumps.score import (
     LEAST_SCORE,
     Lists,
@@ -99,6 +100,27 @@ def test_a_search_lists_all_within_its_reach_and_goes_farther_for_the_fewest(
     listed = np.where(within < fewest, 40, np.minimum(within, 40))[:, None]
     expected = np.where(np.arange(40) < listed, full[:, :40], NO_KEY)
     assert np.array_equal(engine.download(nearest_rows(engine, *search, 40, reach)), expected)
+
+
+@pytest.mark.parametrize("size", [9, FITTED_RUN, 2 * FITTED_RUN + 5])
+def test_a_refit_starts_from_numpys_moments_however_many_its_rows(engine, size, monkeypatch):
+    random = np.random.default_rng(size)
+    points = (random.normal(size=(1, 3000, 3)) @ random.normal(size=(3, 3))).astype("f4")
+    lists = np.array([random.permutation(3000) for _ in range(2)])
+    fields = [np.eye(3)] * 2, [np.eye(3)] * 2, lists, [1]
+    earlier = Earlier(*map(engine.upload, fields, ("f8", "f4", "i8", "i4")))
+    centres, shapes = engine.empty((1, 3), "f4"), engine.empty((1, 3, 3), "f8")
+
+    def launch_without_steadying(kernel, *arguments, launch=engine.launch):
+        if kernel is not steady_shapes:
+            launch(kernel, *arguments)
+
+    monkeypatch.setattr(engine, "launch", launch_without_steadying)
+    ellipsoids = Ellipsoids(engine.upload([0], "i4"), centres, shapes)
+    refit(engine, engine.upload(points, "f4"), earlier, size, ellipsoids)
+    fitted = points[0, lists[1, :size]].astype(float)
+    np.testing.assert_allclose(engine.download(centres)[0], fitted.mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(engine.download(shapes)[0], np.cov(fitted.T), atol=1e-5)
 
 
 @pytest.mark.parametrize("fitted", [8, 90, 1500])
