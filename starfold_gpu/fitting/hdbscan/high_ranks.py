@@ -33,15 +33,12 @@ from starfold_gpu.engines.language import (
     store,
     sum_lanes,
     sync_lanes,
-    unrolled,
     where,
 )
 from starfold_gpu.fitting.primitives.arithmetic import FAR, INFINITY
 from starfold_gpu.fitting.primitives.kdtree import (
     LEAF,
     LEAF_BITS,
-    add_gap,
-    coordinate_at,
     distances_from,
 )
 from starfold_gpu.fitting.primitives.kth_smallest import ABOVE_ALL, BELOW_ALL, HIGHEST_RANK, ROOM
@@ -50,6 +47,7 @@ from starfold_gpu.fitting.primitives.wide_tree import (
     BLOCK_HEIGHT,
     MOST_PENDING,
     WideTrees,
+    block_distances,
     next_node,
     put_pending,
 )
@@ -100,17 +98,6 @@ def _narrow(counts: Array, rank: int, low: int, high: int, shift: int) -> tuple[
 
 
 @device_function
-def _box_distances(trees: WideTrees, fit: int, first: int, place: int) -> Lanes:
-    """Squared, from a row to the nodes from `first` on."""
-    point, total = trees.points[fit, place >> LEAF_BITS], each_lane(f32(0))
-    for axis in unrolled(point.shape[0]):
-        lower = coordinate_at(trees.lower[fit], first, axis)
-        upper = coordinate_at(trees.upper[fit], first, axis)
-        total = add_gap(total, lower, upper, point[axis, place & (LEAF - 1)])
-    return total
-
-
-@device_function
 def _walk(
     trees: WideTrees,
     fit: int,
@@ -127,6 +114,7 @@ def _walk(
     """
     points, shift, size = trees.points[fit], _clear(counts, low, high), 0
     below, seen, enough = each_lane(i32(0)), each_lane(i32(0)), rank + (rank >> 2)
+    packet, member = points[place >> LEAF_BITS], place & (LEAF - 1)
     pending, node, level = shared(MOST_PENDING, i32(0)), 0, 0
     while level >= 0:
         if node < trees.leaves:
@@ -134,7 +122,8 @@ def _walk(
                 high = _narrow(counts, rank - sum_lanes(below), low, high, shift)[1]
                 enough = sum_lanes(seen) + (rank >> 2)
             for first in range(node * BLOCK, (node + 1) * BLOCK, LANES):
-                put_pending(pending, trees, level, first, _box_distances(trees, fit, first, place))
+                bounds = block_distances(trees.lower[fit], trees.upper[fit], first, packet, member)
+                put_pending(pending, trees, level, first, bounds)
             node, level = next_node(pending, node, level, bits_float(high))
         if node >= trees.leaves:
             start = (node - trees.leaves) * LEAF

@@ -33,26 +33,14 @@ from starfold_gpu.fitting.primitives.kdtree import (
     LEAF,
     LEAF_BITS,
     Trees,
-    add_gap,
     coordinate_at,
 )
 from starfold_gpu.fitting.primitives.shortlist import insert_key
-from starfold_gpu.fitting.primitives.wide_tree import BLOCK, Boxes
+from starfold_gpu.fitting.primitives.wide_tree import BLOCK, Boxes, block_distances
 
 MOST_PAIRS = BLOCK * LEAF
 PAIRS_AT_ONCE = 4  # so that their sums overlap in time
 AXES_AT_ONCE = 16  # in one pass of the sieve
-
-
-@device_function
-def _distances_to_leaves(boxes: Boxes, entry: int, first: int, packet: Array, member: int) -> Lanes:
-    """`box_distance_along` from one query to a leaf in each lane."""
-    total = each_lane(f32(0))
-    for axis in unrolled(boxes.lower.shape[2]):
-        lower = coordinate_at(boxes.lower[entry], first, axis)
-        upper = coordinate_at(boxes.upper[entry], first, axis)
-        total = add_gap(total, lower, upper, packet[axis, member])
-    return total
 
 
 @device_function
@@ -68,13 +56,14 @@ def list_pairs(
     radii: Array,
 ) -> int:
     """Pair each waiting query with the leaves in its reach, of the subtree that holds `leaf`."""
+    lower, upper = boxes.lower[entry], boxes.upper[entry]
     count, left, start = 0, waiting, leaf >> height << height
     while any_lane(left):
         lane = first_lane(left)
         left = left & (lane_numbers() != i32(lane))
         for first_leaf in range(start & -LANES, start + (1 << height), LANES):
             leaves = lane_numbers() + i32(first_leaf)
-            gaps = _distances_to_leaves(boxes, entry, first_leaf, packet, first + lane)
+            gaps = block_distances(lower, upper, first_leaf, packet, first + lane)
             near = (gaps <= radii[lane]) & (leaves >> i32(height) == i32(leaf >> height))
             for offset in range(0, LEAF, LANES):
                 starts = (leaves << i32(LEAF_BITS)) + i32(offset)

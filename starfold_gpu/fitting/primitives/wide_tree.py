@@ -17,6 +17,8 @@ from starfold_gpu.engines.language import (
     Array,
     Lanes,
     device_function,
+    each_lane,
+    f32,
     float_bits,
     i32,
     i64,
@@ -25,11 +27,12 @@ from starfold_gpu.engines.language import (
     least_lane,
     load,
     store,
+    unrolled,
     where,
 )
 from starfold_gpu.fitting.primitives.algebra import split
 from starfold_gpu.fitting.primitives.arithmetic import INFINITY
-from starfold_gpu.fitting.primitives.kdtree import LEAF, LEAF_BITS, Trees
+from starfold_gpu.fitting.primitives.kdtree import LEAF, LEAF_BITS, Trees, add_gap, coordinate_at
 
 BLOCK_HEIGHT = LEAF_BITS
 BLOCK = 1 << BLOCK_HEIGHT
@@ -77,6 +80,16 @@ def boxes_by_block(engine: Engine, trees: Trees, first: int, axes: int) -> Boxes
 def widen(engine: Engine, trees: Trees) -> WideTrees:
     lower, upper = boxes_by_block(engine, trees, 0, trees.points.shape[2])
     return WideTrees(trees.rows, trees.points, lower, upper, trees.size, trees.leaves)
+
+
+@device_function
+def block_distances(lower: Array, upper: Array, first: int, packet: Array, member: int) -> Lanes:
+    """`box_distance_along` from one query to a box in each lane, from the box `first` on."""
+    total = each_lane(f32(0))
+    for axis in unrolled(lower.shape[1]):
+        low, high = coordinate_at(lower, first, axis), coordinate_at(upper, first, axis)
+        total = add_gap(total, low, high, packet[axis, member])
+    return total
 
 
 @device_function

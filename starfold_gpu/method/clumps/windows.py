@@ -164,8 +164,7 @@ def sum_residuals(
         totals[term] = zero
     for strip in range(start, chunks.spans[chunk, 1]):
         slot = strip * STRIP + lane
-        if strip == start or slots.terms > 0:
-            _find_precision(precision, models.scatters[part, window], slots, slot)
+        _find_precision(precision, models.scatters[part, window], slots, slot)
         _find_pulls(pulls, precision, models.centres[part, window], slots.points[strip], lane)
         weight, pair = load(weights[part], slot), 2 + axes
         totals[0] = totals[0] + weight
